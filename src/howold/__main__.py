@@ -1,0 +1,3 @@
+from howold.cli import main
+
+main()

@@ -1,0 +1,7 @@
+"""What a model says of a face, and the calibration that makes it honest."""
+
+from howold.ages.answer import Answer
+from howold.ages.calibration import Calibration, Widening
+from howold.ages.distribution import AGE_COUNT, FALSE_ACCEPT_RATE, LEVEL, Decision, Distribution
+
+__all__ = ["AGE_COUNT", "FALSE_ACCEPT_RATE", "LEVEL", "Answer", "Calibration", "Decision", "Distribution", "Widening"]

@@ -1,0 +1,77 @@
+"""The one value from which an age, its intervals and its probabilities are all read."""
+
+from enum import StrEnum
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+AGE_COUNT = 101
+EDGES = np.arange(AGE_COUNT + 1) - 0.5  # between whole years, age a is taken to cover a - 0.5 to a + 0.5
+
+LEVEL = 0.9
+FALSE_ACCEPT_RATE = 0.01
+
+
+class Decision(StrEnum):
+    OVER = "over"
+    UNDER = "under"
+    UNDETERMINED = "undetermined"
+
+
+class Distribution:
+    """The chance of each age in completed years, 0 to 100; the last stands for 100 and more."""
+
+    __slots__ = ("_cumulative", "probabilities")
+
+    def __init__(self, weights: ArrayLike) -> None:
+        weights = np.asarray(weights, dtype=np.float64)
+        if weights.shape != (AGE_COUNT,) or not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
+            raise ValueError(f"an age distribution needs {AGE_COUNT} finite weights, none negative and not all zero")
+        self.probabilities: NDArray[np.float64] = weights / weights.sum()
+        self.probabilities.flags.writeable = False
+        self._cumulative = np.concatenate([[0], self.probabilities.cumsum()])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Distribution) and np.array_equal(self.probabilities, other.probabilities)
+
+    def __hash__(self) -> int:
+        return hash(self.probabilities.tobytes())
+
+    @property
+    def age(self) -> float:
+        """The median, which has the least expected absolute error."""
+        return self.quantile(0.5)
+
+    def quantile(self, share: float) -> float:
+        return min(max(float(np.interp(share, self._cumulative, EDGES)), 0.0), AGE_COUNT - 1.0)
+
+    def interval(self, level: float = LEVEL) -> tuple[float, float]:
+        check_level(level)
+        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+
+    def probability_over(self, age: float) -> float:
+        """The chance of being `age` or older."""
+        if not 0 <= age < AGE_COUNT:
+            raise ValueError(f"age must be from 0 to {AGE_COUNT - 1}, not {age}")
+        return max(1 - float(np.interp(age - 0.5, EDGES, self._cumulative)), 0.0)
+
+    def decide(self, age: float, false_accept_rate: float = FALSE_ACCEPT_RATE) -> Decision:
+        """Over or under `age`, when the chance of that being wrong is at most `false_accept_rate`."""
+        if not 0 < false_accept_rate < 0.5:
+            raise ValueError(f"false_accept_rate must be between 0 and 0.5, such as 0.01, not {false_accept_rate}")
+        over = self.probability_over(age)
+        if over >= 1 - false_accept_rate:
+            return Decision.OVER
+        return Decision.UNDER if over <= false_accept_rate else Decision.UNDETERMINED
+
+    def stretched(self, factor: float) -> "Distribution":
+        """`factor` times as wide about the same median. What falls off either end stays at that end."""
+        median = self.age
+        cumulative = np.interp(median + (EDGES - median) / factor, EDGES, self._cumulative)
+        cumulative[0], cumulative[-1] = 0, 1
+        return Distribution(np.maximum(cumulative[1:] - cumulative[:-1], 0))
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.9, not {level}")

@@ -1,0 +1,42 @@
+"""The `howold` command: one file per subcommand, each a thin wrapper over the library."""
+
+import os
+import sys
+import warnings
+from typing import Any
+
+import click
+from PIL import Image
+
+from howold.cli.estimate import estimate
+from howold.cli.models import models
+from howold.errors import HowoldError
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(_INTERRUPTED)
+        except BrokenPipeError:
+            # Otherwise Python complains at exit that it cannot flush standard output.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(_PIPE_CLOSED)
+        except HowoldError as error:
+            raise click.UsageError(str(error)) from error
+        except OSError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, commands=[estimate, models], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="howold", prog_name="howold")
+def main() -> None:
+    """How old is this face? Real and apparent age from photos, offline, with honest uncertainty."""
+    # This process is ours, so howold's own pixel limit can stand in for Pillow's lower one,
+    # and Pillow's remarks on odd metadata, which name no file, can be dropped.
+    Image.MAX_IMAGE_PIXELS = None
+    warnings.filterwarnings("ignore", module=r"PIL\.")

@@ -1,0 +1,76 @@
+"""Saving labelled copies without ever replacing a file."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from howold.cli.text import printable
+from howold.errors import PictureError
+from howold.media import Source
+from howold.media.folders import OnSkip, Unreadable
+from howold.pipeline import Result, draw
+
+_KEPT_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
+
+
+class Drawings:
+    """Mirrors the inputs' folders under `folder`."""
+
+    def __init__(self, folder: Path, inputs: Sequence[str]) -> None:
+        places = [_absolute(path) for path in inputs]
+        if any(place.resolve() == folder.resolve() for place in places):
+            raise click.UsageError(f"{folder} holds the originals; give --draw a folder of its own")
+        folders = [place if place.is_dir() else place.parent for place in places]
+        try:
+            self._root = Path(os.path.commonpath(folders))
+            folder.mkdir(parents=True, exist_ok=True)
+        except (OSError, ValueError) as error:
+            raise click.UsageError(f"cannot draw into {folder}: {error}") from error
+        self._folder = folder
+        real = folder.resolve()
+        self._nested = [p / real.relative_to(p.resolve()) for p in places if real.is_relative_to(p.resolve())]
+        self.failed = False
+
+    def originals(self, sources: Iterable[Source | Unreadable], on_skip: OnSkip) -> Iterator[Source | Unreadable]:
+        """Leaves out what a walk finds in our own folder, so that copies are not judged and drawn again."""
+        for source in sources:
+            if isinstance(source, str) and any(_absolute(source).is_relative_to(ours) for ours in self._nested):
+                on_skip(source, "in the --draw folder")
+            else:
+                yield source
+
+    def save(self, result: Result) -> Result:
+        if result.file and not result.error:
+            try:
+                self._save(result.file, result)
+            except (OSError, PictureError) as error:
+                self.failed = True
+                click.echo(printable(f"Could not draw {result.file}: {error}"), err=True)
+        return result
+
+    def _save(self, file: str, result: Result) -> None:
+        image = draw(file, result)
+        target = self._folder / _absolute(file).relative_to(self._root)
+        if target.suffix.lower() not in _KEPT_FORMATS:
+            target = target.with_name(f"{target.name}.jpg")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with _create_near(target) as copy:
+            image.save(copy, _KEPT_FORMATS[target.suffix.lower()], quality=90, compress_level=1)
+
+
+def _absolute(path: str) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100 (resolving links could lead outside the common root)
+
+
+def _create_near(path: Path) -> BinaryIO:
+    """A new file at `path` or, if that is taken, at name-2, name-3 and so on."""
+    candidate, number = path, 1
+    while True:
+        try:
+            return candidate.open("xb")
+        except FileExistsError:
+            number += 1
+            candidate = path.with_stem(f"{path.stem}-{number}")

@@ -1,0 +1,92 @@
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from howold.ages import AGE_COUNT, FALSE_ACCEPT_RATE, LEVEL
+from howold.cli.drawings import Drawings
+from howold.cli.options import share
+from howold.cli.output import FORMATS, choose_format, open_output
+from howold.cli.progress import Skipped, with_progress
+from howold.faces import MIN_SCORE
+from howold.media import Source
+from howold.media.folders import OnSkip, Unreadable, expand
+from howold.models import DEFAULT
+from howold.network import DEVICES
+from howold.parallel import map_in_order
+from howold.pipeline import Estimator
+from howold.pipeline.estimator import MIN_SIZE
+from howold.pipeline.rows import RowLayout
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option("-m", "--model", default=DEFAULT, help="A name from `howold models`, or a model file.")
+@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write the results here.")
+@click.option("--format", "format_", type=click.Choice(FORMATS), help="By default the output's suffix, or a table.")
+@click.option(
+    "--over",
+    type=click.IntRange(1, AGE_COUNT - 1),
+    metavar="AGE",
+    multiple=True,
+    help="Add the chance of being this old or older, and a decision. May be repeated.",
+)
+@click.option(
+    "--false-accept-rate",
+    type=share(below=0.5),
+    default=FALSE_ACCEPT_RATE,
+    help="Decide only when the chance of being wrong is at most this.",
+)
+@click.option("--level", type=share(below=1), default=LEVEL, help="The chance that an interval holds the true age.")
+@click.option("--distribution", is_flag=True, help="Add the chance of each age from 0 to 100 (not in the table).")
+@click.option("--draw", type=click.Path(file_okay=False, path_type=Path), metavar="DIR", help="Save labelled copies.")
+@click.option("--cropped", is_flag=True, help="Each picture is one face, even if the detector sees none.")
+@click.option("--min-size", type=click.IntRange(0), default=MIN_SIZE, help="Smaller faces are counted, not judged.")
+@click.option("--min-score", type=share(below=1), default=MIN_SCORE, help="The least confidence that counts as a face.")
+@click.option("--device", type=click.Choice(DEVICES), default="cpu", help="gpu takes any that ONNX Runtime offers.")
+@click.option("--workers", type=click.IntRange(1), show_default="all cores", help="Pictures to work on at once.")
+def estimate(
+    paths: tuple[str, ...],
+    output: Path | None,
+    format_: str | None,
+    over: tuple[int, ...],
+    false_accept_rate: float,
+    distribution: bool,
+    draw: Path | None,
+    workers: int | None,
+    **options: Any,
+) -> None:
+    """Estimate the age of every face in pictures and folders.
+
+    Exits with 0 when every picture was read, 1 when some were not, and 2 for a wrong call.
+    """
+    format_ = choose_format(format_, output, inputs=(*paths, options["model"]))
+    if distribution and format_ == "table":
+        raise click.UsageError("a table has no room for --distribution; add --format json, jsonl or csv")
+    layout = RowLayout(tuple(dict.fromkeys(over)), false_accept_rate, distribution)
+    estimator = Estimator(**options)
+    skipped = Skipped()
+    drawings = draw and Drawings(draw, paths)
+
+    def pictures(on_skip: OnSkip) -> Iterator[Source | Unreadable]:
+        found = expand(paths, on_skip)
+        return drawings.originals(found, on_skip) if drawings else found
+
+    results = estimator.stream(pictures(skipped.add), workers=workers)
+    if drawings:
+        results = map_in_order(drawings.save, results, workers)
+    failures = 0
+    with (
+        open_output(output, format_, layout, estimator.level) as write,
+        closing(with_progress(results, total=lambda: sum(1 for _ in pictures(Skipped().add)))) as shown,
+    ):
+        for result in shown:
+            write(layout.rows(result))
+            failures += result.error is not None
+    skipped.report()
+    if failures:
+        click.echo(f"{failures} input{'s' * (failures > 1)} could not be read; the rows say why.", err=True)
+    sys.exit(1 if failures or (drawings and drawings.failed) else 0)

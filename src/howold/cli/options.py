@@ -1,0 +1,16 @@
+"""Option types that the commands share."""
+
+from collections.abc import Callable
+
+
+def share(below: float) -> Callable[[str | float], float]:
+    """A number above 0 and under `below`, written as 0.05 or as 5%."""
+
+    def share(value: str | float) -> float:  # Click shows this name in the help
+        text = str(value)
+        number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if not 0 < number < below:
+            raise ValueError(f"{text} is not between 0 and {below:g} (or 0% and {below:.0%})")
+        return number
+
+    return share

@@ -1,0 +1,136 @@
+"""Writing rows as they come, so that an interrupted job leaves a valid file."""
+
+import csv
+import io
+import json
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TextIO, cast
+
+import click
+
+from howold.cli.text import printable, spreadsheet_path
+from howold.media.formats import SUFFIXES
+from howold.pipeline.rows import Row, RowLayout
+
+FORMATS = ("table", "csv", "json", "jsonl")
+_SUFFIX_FORMATS = {".txt": "table", ".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+
+
+def choose_format(asked: str | None, output: Path | None, inputs: Sequence[str]) -> str:
+    if output is None:
+        return asked or "table"
+    suffix = output.suffix.lower()
+    is_input = output.is_file() and any(Path(path).is_file() and output.samefile(path) for path in inputs)
+    if suffix in SUFFIXES or is_input:  # `-o *.jpg` would otherwise destroy the first photo
+        raise click.UsageError(f"will not write results over {output}; for labelled pictures use --draw")
+    if not asked and suffix not in _SUFFIX_FORMATS:
+        raise click.UsageError(f"cannot tell a format from {output}; use {', '.join(_SUFFIX_FORMATS)} or add --format")
+    return asked or _SUFFIX_FORMATS[suffix]
+
+
+class _Style(ABC):
+    opening = separator = closing = ""
+
+    @abstractmethod
+    def line(self, row: Row) -> str: ...
+
+
+class _JsonLines(_Style):
+    def line(self, row: Row) -> str:
+        return json.dumps(row, ensure_ascii=False) + "\n"
+
+
+class _Json(_JsonLines):
+    """An array of one row a line. Commas lead, so that every line is finished when it is written."""
+
+    opening, separator, closing = "[\n", ",", "]\n"
+
+
+class _Csv(_Style):
+    def __init__(self, layout: RowLayout) -> None:
+        self.opening = self._join(layout.columns)
+
+    def line(self, row: Row) -> str:
+        cells = (row | {"file": spreadsheet_path(row["file"])}).values()
+        return self._join(json.dumps(cell) if isinstance(cell, bool | list) else cell for cell in cells)
+
+    @staticmethod
+    def _join(cells: Iterable[Any]) -> str:
+        text = io.StringIO()
+        csv.writer(text).writerow(cells)
+        return text.getvalue().removesuffix("\r\n") + "\n"
+
+
+class _Table(_Style):
+    """Columns of fixed width with the file last, so that no row has to wait for the longest name."""
+
+    def __init__(self, layout: RowLayout, level: float) -> None:
+        self._over = layout.over
+        checks = [f"over {age}" for age in layout.over]
+        self.opening = self._join("face", "age", f"{level * 100:g}% range", "looks", checks, "score", "box", "file")
+
+    def line(self, row: Row) -> str:
+        file = printable(row["file"] + (f"  ({row['message']})" if row["message"] else ""))
+        if row["status"] != "ok":
+            checks = [row[f"decision_{age}"] for age in self._over]
+            return self._join("-", "-", row["status"].replace("_", " "), "-", checks, "-", "-", file)
+        return self._join(
+            str(row["face"]),
+            f"{row['age']:.0f}",
+            f"{row['age_low']:.0f}-{row['age_high']:.0f}",
+            f"{row['apparent_age']:.0f}",
+            [f"{row[f'decision_{age}']} {_percent(row[f'over_{age}'])}" for age in self._over],
+            "-" if row["score"] is None else f"{row['score']:.2f}",
+            "{width}x{height} at {x},{y}".format(**row),
+            file,
+        )
+
+    @staticmethod
+    def _join(face: str, age: str, range_: str, looks: str, checks: list[str], score: str, box: str, file: str) -> str:
+        checked = "".join(f"{check:<18}  " for check in checks)
+        return f"{face:>4}  {age:>3}  {range_:>11}  {looks:>5}  {checked}{score:>5}  {box:<20}  {file}\n"
+
+
+def _percent(chance: float) -> str:
+    """Never rounds to certainty."""
+    return ">99.9%" if chance > 0.999 else "<0.1%" if chance < 0.001 else f"{chance:.1%}"
+
+
+@contextmanager
+def open_output(
+    path: Path | None, format_: str, layout: RowLayout, level: float
+) -> Iterator[Callable[[list[Row]], None]]:
+    """Gives a function that writes one picture's rows, to `path` or to standard output."""
+    style = {"table": _Table(layout, level), "csv": _Csv(layout), "json": _Json(), "jsonl": _JsonLines()}[format_]
+    with ExitStack() as stack:
+        file = stack.enter_context(_create(path)) if path else None
+        if not file:
+            # Programs read UTF-8 whatever the locale; a table follows the terminal.
+            encoding = None if format_ == "table" else "utf-8"
+            cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding=encoding, errors="backslashreplace")
+        separator = ""
+
+        def emit(text: str) -> None:
+            stream = file or sys.stdout  # looked up anew, because the progress bar stands in for it
+            stream.write(text)
+            stream.flush()
+
+        def write(rows: list[Row]) -> None:
+            nonlocal separator
+            text, separator = separator + style.separator.join(map(style.line, rows)), style.separator
+            emit(text)
+
+        emit(style.opening)
+        stack.callback(emit, style.closing)
+        yield write
+
+
+def _create(path: Path) -> TextIO:
+    try:
+        return path.open("w", encoding="utf-8", errors="backslashreplace", newline="")
+    except OSError as error:
+        raise click.UsageError(f"cannot write {path}: {error.strerror}") from error

@@ -1,0 +1,43 @@
+"""The one crop routine, shared by estimating, calibrating and training. Points are complex numbers, x + iy."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from howold.media import Picture
+
+Points = NDArray[np.complex128]
+
+# Where the eyes, the nose and the mouth's corners lie in a crop of margin 1.3, as fractions of its side.
+_TEMPLATE = np.array([0.3415 + 0.3385j, 0.6469 + 0.3362j, 0.4885 + 0.5123j, 0.3608 + 0.6338j, 0.6223 + 0.6323j])
+_TEMPLATE_MARGIN = 1.3
+_CENTRE = 0.5 + 0.5j
+
+
+@dataclass(frozen=True)
+class Framing:
+    """An aligned square crop of `side` pixels. Margin 1 is as tight as UTKFace; more shows hair and neck."""
+
+    side: int
+    margin: float
+
+    @cached_property
+    def landmarks(self) -> Points:
+        """Where this framing puts the five landmarks, in the crop's pixels."""
+        return (_CENTRE + (_TEMPLATE - _CENTRE) * _TEMPLATE_MARGIN / self.margin) * self.side
+
+    def place(self, landmarks: Points) -> tuple[complex, complex]:
+        """(step, origin), such that the crop's point p shows the picture at origin + step * p.
+
+        It inverts the least-squares similarity transform of `landmarks` onto this framing's own.
+        """
+        centre, crop_centre = landmarks.sum() / 5, self.landmarks.sum() / 5
+        spread = landmarks - centre
+        step = np.vdot(spread, spread) / np.vdot(spread, self.landmarks - crop_centre)
+        return complex(step), complex(centre - step * crop_centre)
+
+    def crop(self, picture: Picture, landmarks: Points) -> Image.Image:
+        return picture.warp(*self.place(landmarks), self.side)

@@ -1,0 +1,41 @@
+"""Geometry on the detector's proposals: rows of score, left, top, right, bottom and five (x, y) landmarks."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[np.float64]
+
+SCORE, BOX = 0, slice(1, 5)
+XS, YS = slice(1, 15, 2), slice(2, 15, 2)
+
+_SAME_FACE_IOU = 0.35
+_AGREEING_IOU = 0.5
+
+
+def landmarks(row: Rows) -> NDArray[np.complex128]:
+    return row[5::2] + 1j * row[6::2]
+
+
+def areas(boxes: Rows) -> Rows:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
+def iou(box: Rows, others: Rows) -> Rows:
+    """Intersection over union of one box with each of `others`."""
+    sides = np.maximum(np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2]), 0)
+    shared = sides[:, 0] * sides[:, 1]
+    return shared / (areas(box) + areas(others) - shared)
+
+
+def merge(rows: Rows) -> Rows:
+    """One row per face, best first: its best score, and the score-weighted mean of the proposals that agree."""
+    rows = rows[np.argsort(-rows[:, SCORE], kind="stable")]
+    faces = []
+    while len(rows):
+        overlap = iou(rows[0, BOX], rows[:, BOX])
+        agreeing = rows[overlap > _AGREEING_IOU]
+        face = agreeing[:, SCORE] @ agreeing / agreeing[:, SCORE].sum()
+        face[SCORE] = rows[0, SCORE]
+        faces.append(face)
+        rows = rows[overlap <= _SAME_FACE_IOU]
+    return np.array(faces).reshape(-1, 15)

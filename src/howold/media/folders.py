@@ -1,0 +1,69 @@
+"""From what a user names to single pictures: folders are walked in a stable order, never listed whole."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from howold.media.formats import SUFFIXES
+from howold.media.picture import Source
+
+_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX", "@eaDir", ".AppleDouble", ".thumbnails", ".git"}
+
+OnSkip = Callable[[str, str], object]
+"""Is given a path that was left out, and why."""
+
+
+class Unreadable(NamedTuple):
+    """A folder that gave no pictures. It is reported like a bad picture, so that it cannot pass for a clean one."""
+
+    path: str
+    cause: str
+
+
+Sources = Source | Iterable[Source | Unreadable]
+
+
+def path_of(source: Source) -> str | None:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else None
+
+
+def is_folder(source: Source) -> bool:
+    return os.path.isdir(path_of(source) or "")  # noqa: PTH112 (Path.is_dir raises on names that cannot exist)
+
+
+def expand(sources: Sources, on_skip: OnSkip | None = None) -> Iterator[Source | Unreadable]:
+    # Text, bytes, files and single arrays can be iterated too, but each is one source.
+    single = isinstance(sources, str | bytes | bytearray | memoryview) or hasattr(sources, "read")
+    if single or not isinstance(sources, Iterable) or (isinstance(sources, np.ndarray) and sources.ndim < 4):
+        sources = [cast(Source, sources)]
+    for source in cast(Iterable[Source], sources):
+        if (folder := path_of(source)) and is_folder(folder):
+            pictures = _walk(folder, on_skip or (lambda path, reason: None))
+            yield next(pictures, Unreadable(folder, "the folder holds no pictures"))
+            yield from pictures
+        else:
+            yield source
+
+
+def _walk(folder: str, on_skip: OnSkip) -> Iterator[str | Unreadable]:
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+    except OSError as error:
+        yield Unreadable(folder, error.strerror or str(error))
+        return
+    for entry in entries:
+        if entry.name in _LITTER or entry.name.startswith("._"):
+            on_skip(entry.path, "system litter")
+        elif entry.is_dir(follow_symlinks=False):
+            yield from _walk(entry.path, on_skip)
+        elif entry.is_symlink() and is_folder(entry.path):
+            on_skip(entry.path, "a link to a folder")  # it could lead in a circle
+        elif not entry.name.lower().endswith(SUFFIXES):
+            on_skip(entry.path, "no picture suffix")
+        elif entry.is_symlink() or entry.is_file():  # a broken link is worth an error row
+            yield entry.path
+        else:
+            on_skip(entry.path, "not a regular file")  # reading a pipe would hang the whole job

@@ -1,0 +1,63 @@
+"""Recognising a picture file by its content, and checking its size before any pixel is decoded."""
+
+import struct
+from collections.abc import Callable
+from importlib import import_module
+from typing import IO
+
+from PIL import Image, ImageFile
+
+from howold.errors import PictureError
+
+MAX_PIXELS = 300_000_000  # phones make 200 million
+
+# Only these decoders ever see a user's file. Each is imported when first needed.
+_PILLOW_PLUGINS = {
+    "JPEG": "PIL.JpegImagePlugin",
+    "PNG": "PIL.PngImagePlugin",
+    "WEBP": "PIL.WebPImagePlugin",
+    "AVIF": "PIL.AvifImagePlugin",
+    "TIFF": "PIL.TiffImagePlugin",
+    "GIF": "PIL.GifImagePlugin",
+    "BMP": "PIL.BmpImagePlugin",
+}
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".tif", ".tiff", ".gif", ".bmp"),
+    *(".heic", ".heif", ".hif"),
+)
+
+
+def read_header(stream: IO[bytes]) -> ImageFile.ImageFile:
+    """Like `Image.open`, which refuses a 200-megapixel photo unless its guard is lifted for the whole program."""
+    stream.seek(0)
+    prefix = stream.read(16)
+    if not prefix:
+        raise PictureError("the file is empty")
+    problem = f"not a picture in a supported format ({', '.join(_PILLOW_PLUGINS)}, HEIC)"
+    for name in (*_PILLOW_PLUGINS, "HEIC"):
+        if opener := _opener(name, prefix):
+            stream.seek(0)
+            try:
+                image = opener(stream, "")
+            except (SyntaxError, IndexError, TypeError, struct.error) as error:  # how Pillow's plug-ins say "not mine"
+                problem = f"the file starts as a picture but is damaged or cut off ({error})"
+            else:
+                check_size(*image.size)
+                return image
+    raise PictureError(problem)
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise PictureError(f"{width}x{height} pixels is over the limit of {MAX_PIXELS // 10**6} megapixels")
+    if width * height == 0:
+        raise PictureError(f"the picture has no pixels ({width}x{height})")
+
+
+def _opener(name: str, prefix: bytes) -> Callable[[IO[bytes], str], ImageFile.ImageFile] | None:
+    if name == "HEIC":
+        heif_brand = prefix[4:8] == b"ftyp" and prefix[8:12].startswith((b"hei", b"hev", b"mif1", b"msf1"))
+        return import_module("pi_heif").HeifImageFile if heif_brand else None
+    import_module(_PILLOW_PLUGINS[name])
+    opener, accepts = Image.OPEN[name]
+    return opener if accepts and accepts(prefix) is True else None

@@ -1,0 +1,35 @@
+"""Work on all cores, in order, in bounded memory."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+# Enough that one slow picture does not idle the other workers.
+ITEMS_AHEAD_PER_WORKER = 4
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_in_order(
+    job: Callable[[Item], Outcome], items: Iterable[Item], workers: int | None = None
+) -> Generator[Outcome, None, None]:
+    """Like `map`, on threads: Pillow and ONNX Runtime release the GIL, and threads share one copy of the weights."""
+    workers = usable_cores() if workers is None else workers
+    pending: deque[Future[Outcome]] = deque()
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="howold")
+    try:
+        for item in items:
+            pending.append(pool.submit(job, item))
+            while pending and (pending[0].done() or len(pending) >= workers * ITEMS_AHEAD_PER_WORKER):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

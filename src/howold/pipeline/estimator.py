@@ -1,0 +1,96 @@
+"""From pictures to faces with ages."""
+
+import os
+from collections.abc import Generator
+from functools import cache
+from typing import Any
+
+from howold.ages import LEVEL
+from howold.ages.distribution import check_level
+from howold.errors import PictureError
+from howold.faces import MIN_SCORE, Detection, Detector, subject
+from howold.media import Picture, Source, open_picture
+from howold.media.folders import OnSkip, Sources, Unreadable, expand, is_folder, path_of
+from howold.models import DEFAULT, load_model
+from howold.parallel import map_in_order
+from howold.pipeline.face import Box, Face, Result
+
+MIN_SIZE = 24  # below this, children start to be read as adults
+
+_detector = cache(Detector)
+
+
+class Estimator:
+    """Reusable, and safe to share between threads.
+
+    Args:
+        model: "default", or the path of a model file.
+        level: the chance with which `Face.interval` holds the true age.
+        min_size: a face smaller than this many pixels (the square root of its box's area) is counted, not judged.
+        min_score: the least detector confidence that counts as a face.
+        cropped: each picture is one face, so give it an age even if the detector sees none.
+        device: "cpu", "gpu" for any that ONNX Runtime offers, or "cuda", "migraphx", "directml" or "coreml".
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = DEFAULT,
+        *,
+        level: float = LEVEL,
+        min_size: float = MIN_SIZE,
+        min_score: float = MIN_SCORE,
+        cropped: bool = False,
+        device: str = "cpu",
+    ) -> None:
+        check_level(level)
+        if not min_size >= 0:
+            raise ValueError(f"min_size must be 0 or more, not {min_size}")
+        if not 0 <= min_score <= 1:
+            raise ValueError(f"min_score must be from 0 to 1, not {min_score}")
+        self.level, self.min_size, self.min_score, self.cropped = level, min_size, min_score, cropped
+        self._model = load_model(model, device)
+        self._detector = _detector(device)
+
+    def estimate(self, source: Source) -> Result:
+        """The faces in one picture: a path, bytes, a binary file, a PIL image or an RGB array.
+
+        Raises PictureError if it cannot be read.
+        """
+        if is_folder(source):
+            raise PictureError(f"{path_of(source)} is a folder; Estimator.stream reads folders")
+        picture = open_picture(source)
+        found = self._detector.detect(picture, self.min_score)
+        if self.cropped:
+            found = [subject(found, picture) or Detection.filling(picture)]
+        # Smallest first, as in the detector, so that a large JPEG is decoded for detail once at most.
+        faces = [self._judge(picture, face) for face in reversed(found) if face.size >= self.min_size][::-1]
+        small_faces = len(found) - len(faces)
+        return Result(faces, file=path_of(source), small_faces=small_faces, first_frame_only=picture.animated)
+
+    def stream(
+        self, sources: Sources, *, workers: int | None = None, on_skip: OnSkip | None = None
+    ) -> Generator[Result, None, None]:
+        """One result per picture, in order, from any number of pictures and folders, using all cores.
+
+        A picture that cannot be read gives a result with `error` set, and the rest go on.
+        `on_skip(path, reason)` is called for whatever a folder holds besides pictures.
+        """
+        return map_in_order(self._attempt, expand(sources, on_skip), workers)
+
+    def _attempt(self, source: Source | Unreadable) -> Result:
+        if isinstance(source, Unreadable):
+            return Result(file=source.path, error=source.cause)
+        try:
+            return self.estimate(source)
+        except PictureError as error:
+            return Result(file=path_of(source), error=str(error))
+
+    def _judge(self, picture: Picture, face: Detection) -> Face:
+        answer = self._model.answer(self._model.view.crop(picture, face.landmarks))
+        left, top, right, bottom = map(round, face.box)
+        return Face(Box(left, top, right - left, bottom - top), face.score, answer, self.level)
+
+
+def estimate(source: Source, model: str | os.PathLike[str] = DEFAULT, **options: Any) -> Result:
+    """The faces in one picture, largest first, each with its age. Takes the options of `Estimator`."""
+    return Estimator(model, **options).estimate(source)

@@ -1,0 +1,102 @@
+"""The records that users get back."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howold.ages import FALSE_ACCEPT_RATE, LEVEL, Answer, Decision
+
+
+class Box(NamedTuple):
+    """In whole pixels of the upright picture, from its top left corner."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+@dataclass(frozen=True, repr=False)
+class Face:
+    box: Box
+    score: float | None
+    """The detector's confidence, 0 to 1; None for a `cropped` picture in which it saw no face."""
+    answer: Answer
+    level: float = LEVEL
+
+    @property
+    def age(self) -> float:
+        """How old the person is, in years."""
+        return self.answer.real.age
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The ages between which the real age lies, with chance `level`."""
+        return self.interval_at(self.level)
+
+    @property
+    def distribution(self) -> NDArray[np.float64]:
+        """The chance of each real age from 0 to 100."""
+        return self.answer.real.probabilities
+
+    @property
+    def apparent_age(self) -> float:
+        """How old the person looks: the mean of a crowd's guesses."""
+        return self.answer.apparent.age
+
+    @property
+    def apparent_interval(self) -> tuple[float, float]:
+        return self.apparent_interval_at(self.level)
+
+    @property
+    def apparent_distribution(self) -> NDArray[np.float64]:
+        return self.answer.apparent.probabilities
+
+    def interval_at(self, level: float) -> tuple[float, float]:
+        return self.answer.real.interval(level)
+
+    def apparent_interval_at(self, level: float) -> tuple[float, float]:
+        return self.answer.apparent.interval(level)
+
+    def probability_over(self, age: float) -> float:
+        """The chance that the person is `age` or older."""
+        return self.answer.real.probability_over(age)
+
+    def decide(self, age: float, false_accept_rate: float = FALSE_ACCEPT_RATE) -> Decision:
+        """Over or under `age` if the chance of being wrong is at most `false_accept_rate`, else undetermined."""
+        return self.answer.real.decide(age, false_accept_rate)
+
+    def __repr__(self) -> str:
+        low, high = self.interval
+        ages = f"age={self.age:.1f}, interval=({low:.1f}, {high:.1f}), apparent_age={self.apparent_age:.1f}"
+        return f"Face({ages}, box={tuple(self.box)}, score={self.score and round(self.score, 2)})"
+
+
+class Result(list[Face]):
+    """The faces of one picture, largest first, and what was left unjudged: screening must look at that too."""
+
+    def __init__(
+        self,
+        faces: Iterable[Face] = (),
+        *,
+        file: str | None = None,
+        small_faces: int = 0,
+        first_frame_only: bool = False,
+        error: str | None = None,
+    ) -> None:
+        super().__init__(faces)
+        self.file = file
+        """The picture's path, if it was given by one."""
+        self.small_faces = small_faces
+        """How many more faces were found but are too small to judge."""
+        self.first_frame_only = first_frame_only
+        """The file has further frames or pages, which were not read."""
+        self.error = error
+        """Why the picture could not be read. Only a stream sets this; `estimate` raises instead."""
+
+    def __repr__(self) -> str:
+        details = "".join(f", {name}={value!r}" for name, value in vars(self).items() if value)
+        return f"Result({super().__repr__()}{details})"

@@ -1,0 +1,1 @@
+"""Making model files. Needs the `train` extra; estimating never imports it."""

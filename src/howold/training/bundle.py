@@ -1,0 +1,82 @@
+"""Builds the two bundled model files from their checkpoints: `python -m howold.training.bundle --help`."""
+
+import hashlib
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+from safetensors.torch import load_file
+
+from howold.datasets import read_table, read_utkface
+from howold.network import BUNDLED
+from howold.training import export
+from howold.training.calibrate import fit_calibration
+from howold.training.networks import STRIDES, AgeNet, FaceNet
+
+_BACKBONE = "mobilenetv3_large_100"
+_TERMS = "non-commercial research only, because of the training data."
+_PIXELS = "uint8 RGB, [batch, height, width, 3]; the graph scales and normalises"
+
+DETECTOR_CARD: dict[str, Any] = {
+    "kind": "detector",
+    "description": "Faces of 8 to 250 px at the input, with five landmarks.",
+    "terms": _TERMS,
+    "input": {"pixels": _PIXELS, "multiple_of": max(STRIDES)},
+    "output": "[batch, 15, cells]: score, left, top, right, bottom and five (x, y) landmarks, in input pixels",
+    "provenance": {
+        "method": "trained from scratch; landmarks model-labelled by YuNet",
+        "data": ["WIDER FACE validation scenes, less 386 held out", "ImageNet pictures with no face", "face crops"],
+    },
+}
+AGE_CARD: dict[str, Any] = {
+    "kind": "age",
+    "description": "Real and apparent age, calibrated (MobileNetV3, 4.5 M weights).",
+    "terms": _TERMS,
+    "input": {"pixels": _PIXELS, "side": 192, "margin": 1.3},
+    "output": "[batch, 2, 101]: the chance of each real age, then of each apparent age",
+    "calibration": None,
+    "provenance": {
+        "method": f"timm/{_BACKBONE}.ra_in1k distilled from google/siglip2-base-patch16-224 tuned on age",
+        "data": ["UTKFace train", "APPA-REAL train", "FairFace train", "WIDER FACE, unlabelled"],
+        "calibrated_on": ["UTKFace val", "APPA-REAL val"],
+    },
+}
+
+_Folder = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("checkpoints", type=_Folder)
+@click.argument("data", type=_Folder)
+@click.option("--out", type=_Folder, default=BUNDLED, help="By default the package's own weights folder.")
+def bundle(checkpoints: Path, data: Path, out: Path) -> None:
+    """Export detector.safetensors and age.safetensors from CHECKPOINTS, and calibrate the age model.
+
+    DATA holds utkface/val and appa-real/val.csv. Calibration finds its faces with the package's own detector.
+    """
+    samples = read_utkface(data / "utkface" / "val") + read_table(data / "appa-real" / "val.csv")
+
+    detector, checkpoint = FaceNet(), checkpoints / "detector.safetensors"
+    detector.load_state_dict(load_file(checkpoint))
+    graph = export.to_onnx(detector, max(STRIDES), any_multiple=True)
+    export.save(graph, _signed(DETECTOR_CARD, checkpoint), out / "detector.onnx")
+
+    network, checkpoint = AgeNet(_BACKBONE), checkpoints / "age.safetensors"
+    network.backbone.load_state_dict(load_file(checkpoint))
+    graph, card = export.to_onnx(network, AGE_CARD["input"]["side"]), _signed(AGE_CARD, checkpoint)
+    with TemporaryDirectory() as scratch:
+        export.save(graph, card, uncalibrated := Path(scratch, "age.onnx"))
+        calibration = fit_calibration(uncalibrated, samples)
+    export.save(graph, card | {"calibration": asdict(calibration)}, out / "age.onnx")
+    click.echo(calibration)
+
+
+def _signed(card: dict[str, Any], checkpoint: Path) -> dict[str, Any]:
+    digest = hashlib.sha256(checkpoint.read_bytes()).hexdigest()
+    return card | {"provenance": card["provenance"] | {"checkpoint_sha256": digest}}
+
+
+if __name__ == "__main__":
+    bundle()

@@ -1,0 +1,94 @@
+"""Fitting a calibration on labelled photos that the model never trained on."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageFilter
+from scipy.optimize import minimize
+
+from howold.ages import LEVEL, Answer, Calibration, Distribution, Widening
+from howold.ages.calibration import blur, with_label_slack
+from howold.datasets import Sample
+from howold.faces import Detector, detail, subject
+from howold.media import Picture, open_picture
+from howold.models import OnnxModel
+from howold.parallel import map_in_order
+
+BAND_STARTS = (0, 3, 13, 20, 30, 40, 50, 60, 70)
+_BAND_CENTRES = [1.0, 7.5, 16.0, 24.5, 34.5, 44.5, 54.5, 64.5, 74.5]
+_FEWEST_IN_BAND = 50
+
+# Held-out photos from a model's own sources flatter it: other cameras, places and people need a fifth more room.
+OTHER_SOURCES_MARGIN = 1.2
+
+
+@dataclass(frozen=True)
+class _Reading:
+    sample: Sample
+    answer: Answer
+    detail: float
+
+
+def fit_calibration(uncalibrated: Path, samples: Sequence[Sample]) -> Calibration:
+    """Reads each photo as it is, shrunk and blurred, through the real pipeline, and fits both kinds of age."""
+    model, detector = OnnxModel(uncalibrated), Detector()
+
+    def read(seed: int) -> list[_Reading]:
+        picture = open_picture(samples[seed].path)
+        face = subject(detector.detect(picture), picture)
+        copies = _degraded(picture.scaled(1), face.size, np.random.default_rng(seed)) if face else []
+        views = [(picture, face), *((copy, subject(detector.detect(copy), copy)) for copy in copies)]
+        crops = [model.view.crop(picture, face.landmarks) for picture, face in views if face]
+        return [_Reading(samples[seed], model.answer(crop), detail(crop)) for crop in crops]
+
+    readings = [reading for group in map_in_order(read, range(len(samples))) for reading in group]
+    real = [(r.answer.real, r.detail, r.sample.age) for r in readings if r.sample.age is not None]
+    apparent = [(r.answer.apparent, r.detail, r.sample.apparent_age) for r in readings if r.sample.apparent_age]
+    return Calibration(fit_widening(real), fit_widening(apparent))
+
+
+def fit_widening(readings: Sequence[tuple[Distribution, float, float]]) -> Widening:
+    """The widening under which intervals hold in every band of predicted age, from (answer, detail, true age).
+
+    It never narrows, and it leaves the median alone: a source's bias says nothing of the next source's.
+    """
+    answers = [with_label_slack(answer) for answer, _, _ in readings]
+    ages, truths = np.array([answer.age for answer in answers]), np.array([truth for _, _, truth in readings])
+    lows, highs = np.array([answer.interval(LEVEL) for answer in answers]).T
+    blurs = np.array([blur(detail) for _, detail, _ in readings])
+    # The factor by which each interval would have to be stretched to reach its label.
+    needed = abs(truths - ages) / np.maximum(np.where(truths > ages, highs - ages, ages - lows), 0.1)
+
+    def pinball_loss(line: Sequence[float]) -> float:
+        shortfall = needed - np.exp(line[0] + line[1] * blurs)
+        return np.maximum(LEVEL * shortfall, (LEVEL - 1) * shortfall).mean()
+
+    overall, slope = minimize(pinball_loss, [0.1, 0.1], method="Nelder-Mead", bounds=[(None, None), (0, None)]).x
+    when_sharp = needed / np.exp(slope * blurs)
+    bands = np.digitize(ages.round(), BAND_STARTS) - 1
+    groups = [when_sharp[bands == band] for band in range(len(BAND_STARTS))]
+    factors = [np.quantile(group, LEVEL) if len(group) >= _FEWEST_IN_BAND else math.exp(overall) for group in groups]
+    return Widening(
+        _BAND_CENTRES, [round(max(float(f), 1) * OTHER_SOURCES_MARGIN, 3) for f in factors], round(float(slope), 3)
+    )
+
+
+def _degraded(image: Image.Image, face_size: float, rng: np.random.Generator) -> list[Picture]:
+    """A copy whose face is 12 to 80 px, and one out of focus and noisy, both saved as a camera would."""
+
+    def log_uniform(low: float, high: float) -> float:
+        return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+    scale = log_uniform(12, 80) / face_size
+    small = image.resize((round(image.width * scale), round(image.height * scale)), Image.Resampling.LANCZOS)
+    soft = np.asarray(image.filter(ImageFilter.GaussianBlur(face_size * log_uniform(0.005, 0.06))))
+    noisy = Image.fromarray((soft + rng.normal(0, rng.uniform(0, 4), soft.shape)).clip(0, 255).astype(np.uint8))
+    copies = []
+    for copy in (small, noisy):
+        copy.save(file := BytesIO(), "JPEG", quality=int(rng.integers(60, 96)))
+        copies.append(open_picture(file))
+    return copies

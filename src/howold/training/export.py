@@ -1,0 +1,74 @@
+"""From a PyTorch network to a self-describing ONNX model file."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import TensorProto, helper, numpy_helper
+from torch import Tensor, nn
+
+from howold.network import CARD_KEY, FORMAT_VERSION
+
+_SMALLEST_HALVED = 1024  # weights; smaller tensors, biases among them, keep full precision
+
+
+class _FromBytes(nn.Module):
+    """Puts the conversion from RGB bytes inside the graph, so that no caller can get it wrong."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.network(pixels.permute(0, 3, 1, 2).float() / 255)
+
+
+def to_onnx(network: nn.Module, side: int, *, any_multiple: bool = False) -> onnx.ModelProto:
+    """A graph for batches of square pictures of `side` pixels, or of any whose sides are multiples of it."""
+    axes: dict[int, Any] = {0: torch.export.Dim("batch")}
+    example = torch.zeros(2, side, side, 3, dtype=torch.uint8)
+    if any_multiple:
+        axes |= {1: side * torch.export.Dim("rows", min=1), 2: side * torch.export.Dim("columns", min=1)}
+        example = example.repeat(1, 3, 4, 1)
+    program = torch.onnx.export(
+        _FromBytes(network).eval(),
+        (example,),
+        input_names=["pixels"],
+        output_names=["output"],
+        dynamic_shapes=(axes,),
+        opset_version=18,
+        verbose=False,
+    )
+    assert program is not None
+    model = program.model_proto
+    _drop_traces(model.graph)
+    _store_weights_as_halves(model.graph)
+    return model
+
+
+def save(model: onnx.ModelProto, card: dict[str, Any], path: Path) -> None:
+    """Writes the model with its card. A failure leaves whatever was at `path` as it was."""
+    text = json.dumps({"format": FORMAT_VERSION, **card}, separators=(",", ":"), allow_nan=False)
+    helper.set_model_props(model, {CARD_KEY: text})
+    partial = path.with_name(f"{path.name}.partial")
+    partial.write_bytes(model.SerializeToString())
+    partial.replace(path)
+
+
+def _drop_traces(graph: onnx.GraphProto) -> None:
+    """The exporter notes a stack trace, with the paths of the machine that it ran on, in every node."""
+    del graph.value_info[:]
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        del part.metadata_props[:]
+
+
+def _store_weights_as_halves(graph: onnx.GraphProto) -> None:
+    """Halves the file. ONNX Runtime widens them once, on loading, and computes in float32."""
+    for weight in graph.initializer:
+        if weight.data_type == TensorProto.FLOAT and np.prod(weight.dims) >= _SMALLEST_HALVED:
+            name, stored = weight.name, f"{weight.name}.float16"
+            weight.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weight).astype(np.float16), stored))
+            graph.node.insert(0, helper.make_node("Cast", [stored], [name], to=TensorProto.FLOAT))
