@@ -1,8 +1,12 @@
 """How old is this face? Real and apparent age from photos, offline, with honest uncertainty."""
 
-from howold.ages import Decision
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from howold.errors import HowoldError, ModelError, PictureError
-from howold.pipeline import Box, Estimator, Face, Result, draw, estimate
+
+if TYPE_CHECKING:
+    from howold.pipeline import Box, Decision, Estimator, Face, Result, draw, estimate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -17,3 +21,14 @@ __all__ = [
     "draw",
     "estimate",
 ]
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use, so that the command can start loading its model before anything else.
+    if name in __all__:
+        return getattr(import_module("howold.pipeline"), name)
+    raise AttributeError(f"module 'howold' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -2,6 +2,8 @@
 
 import json
 import os
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -28,12 +30,23 @@ class Network:
     """Runs a file's network on RGB bytes; scaling and normalisation are part of its graph. Thread-safe."""
 
     def __init__(self, path: Path, kind: str, device: str = "cpu") -> None:
+        self.path = path
         self._session = _open_session(path, device)
         self.card = _read_card(path, self._session.get_modelmeta().custom_metadata_map, kind)
 
     def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         """The output for one picture of shape [height, width, 3]."""
         return self._session.run(None, {"pixels": pixels[None]})[0][0]
+
+
+@cache
+def bundled(kind: str, device: str) -> Future[Network]:
+    """The package's own "age" or "detector" network. It loads once, on another core, while the caller goes on."""
+    _onnxruntime()
+    loader = ThreadPoolExecutor(1)
+    network = loader.submit(Network, BUNDLED / f"{kind}.onnx", kind, device)
+    loader.shutdown(wait=False)
+    return network
 
 
 def _onnxruntime() -> ModuleType:

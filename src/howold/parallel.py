@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Collection, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -33,3 +33,8 @@ def map_in_order(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def map_list(job: Callable[[Item], Outcome], items: Collection[Item], workers: int | None = None) -> list[Outcome]:
+    """Starts threads only when they have something to share."""
+    return list(map(job, items) if workers == 1 or len(items) < 2 else map_in_order(job, items, workers))

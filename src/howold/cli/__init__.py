@@ -20,7 +20,6 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            click.echo("Interrupted.", err=True)
             ctx.exit(_INTERRUPTED)
         except BrokenPipeError:
             # Otherwise Python complains at exit that it cannot flush standard output.
@@ -34,7 +33,7 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, commands=[estimate, models], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="howold", prog_name="howold")
-def main() -> None:
+def commands() -> None:
     """How old is this face? Real and apparent age from photos, offline, with honest uncertainty."""
     # This process is ours, so howold's own pixel limit can stand in for Pillow's lower one,
     # and Pillow's remarks on odd metadata, which name no file, can be dropped.

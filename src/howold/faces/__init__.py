@@ -1,7 +1,8 @@
 """Finding faces, and cropping them as a model wants to see them."""
 
 from howold.faces.align import Framing
-from howold.faces.detect import MIN_SCORE, Detection, Detector, subject
+from howold.faces.detection import Detection, subject
+from howold.faces.detector import MIN_SCORE, Detector
 from howold.faces.quality import detail
 
 __all__ = ["MIN_SCORE", "Detection", "Detector", "Framing", "detail", "subject"]

@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -21,10 +22,10 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | I
 
 _JPEG = ("JPEG", "MPO")  # an MPO is a JPEG followed by a depth map, a preview or the other eye's view
 _JPEG_REDUCTIONS = (8, 4, 2, 1)
-# Up to this size a JPEG is decoded whole. A larger one starts as an overview of at least a quarter as many pixels.
-_WHOLE_DECODE_PIXELS = 2_800_000
-# Enlarging a decoded copy this much does not change an estimate, and saves decoding the file again.
-_HARMLESS_ENLARGEMENT = 1.35
+_WHOLE_DECODE_PIXELS = 2_800_000  # a larger JPEG is first decoded as an overview
+_OVERVIEW_PIXELS = 1_300_000
+# Enlarging a decoded copy this much costs no accuracy, and saves decoding the file again.
+_HARMLESS_ENLARGEMENT = 1.6
 
 
 class Picture:
@@ -35,48 +36,73 @@ class Picture:
         self.width, self.height = size
         self.animated = animated
         self._decode = decode
-        area = self.width * self.height
-        overview = next(n for n in _JPEG_REDUCTIONS if n == 1 or area / (n / 2) ** 2 > _WHOLE_DECODE_PIXELS)
-        self._copies = {overview: decode(overview)}
+        self.overview_reduction = 2
+        """The power of two that brings the picture down to about a megapixel."""
+        while self.width * self.height > _OVERVIEW_PIXELS * self.overview_reduction**2:
+            self.overview_reduction *= 2
+        self._first = 1 if self.width * self.height <= _WHOLE_DECODE_PIXELS else min(self.overview_reduction, 8)
+        self._copies = {self._first: decode(self._first)}
+        self._lock = threading.Lock()
 
     @classmethod
     def of(cls, image: Image.Image, *, animated: bool = False) -> "Picture":
         rgb = pixels.upright_rgb(image)
         return cls(rgb.size, lambda n: rgb if n == 1 else rgb.reduce(n), animated=animated)
 
-    def scaled(self, scale: float) -> Image.Image:
-        """The whole picture at `scale` times its size. Do not change it: it may be the picture's own copy."""
-        size = max(1, round(self.width * scale)), max(1, round(self.height * scale))
-        image = self._copy_for(1 / scale)
-        if (reduction := min(image.width // size[0], image.height // size[1])) > 1:
-            box = (0, 0, image.width / reduction, image.height / reduction)
-            return image.reduce(reduction).resize(size, Image.Resampling.BILINEAR, box)
-        return image if image.size == size else image.resize(size, Image.Resampling.BILINEAR)
+    def turned(self, quarters: int) -> "Picture":
+        """Turned anticlockwise by that many quarters."""
+        size = (self.height, self.width) if quarters % 2 else (self.width, self.height)
+        return Picture(size, lambda n: self._copy(n).rotate(90 * quarters, expand=True), animated=self.animated)
 
-    def warp(self, step: complex, origin: complex, side: int) -> Image.Image:
-        """A square crop whose point x + iy shows this picture at origin + step * (x + iy); black outside it."""
-        image = self._copy_for(abs(step))
+    def whole(self) -> Image.Image:
+        return self.reduced(1)[0]
+
+    def reduced(self, at_least: int) -> tuple[Image.Image, int]:
+        """The whole picture, smaller by a whole factor, and how many full-size pixels each of its own spans.
+
+        Whole factors are several times faster than free scaling. Do not change the image: it may be shared.
+        """
+        decoded, image = self._copy_for(at_least)
+        further = math.ceil(at_least / decoded)
+        return image.reduce(further) if further > 1 else image, further * decoded
+
+    def warp(self, step: complex, origin: complex, side: int, *, spare: float = 1) -> Image.Image:
+        """A square crop whose point x + iy shows this picture at origin + step * (x + iy); black outside it.
+
+        If that takes more detail than is decoded, `spare` times more is fetched, for a finer crop that will follow.
+        """
+        _, image = self._copy_for(abs(step) * _HARMLESS_ENLARGEMENT, spare)
         x_scale, y_scale = image.width / self.width, image.height / self.height
-        corners = [origin + step * side * corner for corner in (0, 1, 1j, 1 + 1j)]
-        left = top = 0
-        # An affine transform does not antialias, so average the region down to about the crop's scale first.
-        if (reduction := round(abs(step) * x_scale)) > 1:
+        shrink, left, top = abs(step) * x_scale, 0, 0
+        if (reduction := math.ceil(shrink / 2)) > 1:  # leaves at most two pixels to each of the crop's
+            corners = [origin + step * side * corner for corner in (0, 1, 1j, 1 + 1j)]
             left, right = _span([corner.real * x_scale for corner in corners], image.width)
             top, bottom = _span([corner.imag * y_scale for corner in corners], image.height)
             image = image.reduce(reduction, (left, top, right, bottom))
-        shrink = max(reduction, 1)
+        # Averaging 2 x 2 nearest samples antialiases, which Pillow's bilinear transform does not, in half its time.
+        samples, resampling = (2, Image.Resampling.NEAREST) if shrink >= 1 else (1, Image.Resampling.BILINEAR)
+        step /= samples
         x_row = (step.real * x_scale, -step.imag * x_scale, origin.real * x_scale - left)
         y_row = (step.imag * y_scale, step.real * y_scale, origin.imag * y_scale - top)
-        matrix = [value / shrink for value in x_row + y_row]
-        return image.transform((side, side), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
+        matrix = [value / reduction for value in x_row + y_row]
+        return image.transform((side * samples,) * 2, Image.Transform.AFFINE, matrix, resampling).reduce(samples)
 
-    def _copy_for(self, shrink: float) -> Image.Image:
-        """The smallest decoded copy that is sharp enough to be shown at 1 / `shrink` of full size."""
-        coarsest = max(1, shrink * _HARMLESS_ENLARGEMENT)
-        if min(self._copies) > coarsest:
-            reduction = next(n for n in _JPEG_REDUCTIONS if n <= coarsest)
-            self._copies[reduction] = self._decode(reduction)
-        return self._copies[max(n for n in self._copies if n <= coarsest)]
+    def _copy_for(self, coarsest: float, spare: float = 1) -> tuple[int, Image.Image]:
+        """A copy that is reduced no more than `coarsest` times, with its reduction.
+
+        Which one never depends on what was asked before, so that threads cannot change a result.
+        """
+        coarsest = max(coarsest, 1)
+        reduction = self._first
+        if reduction > coarsest:
+            reduction = next(n for n in _JPEG_REDUCTIONS if n <= max(coarsest / spare, 1))
+        return reduction, self._copy(reduction)
+
+    def _copy(self, reduction: int) -> Image.Image:
+        with self._lock:
+            if reduction not in self._copies:
+                self._copies[reduction] = self._decode(reduction)
+            return self._copies[reduction]
 
 
 def _span(places: list[float], limit: int) -> tuple[int, int]:

@@ -1,7 +1,5 @@
 """An age network in an ONNX model file, such as the bundled one."""
 
-from pathlib import Path
-
 import numpy as np
 from PIL import Image
 
@@ -12,16 +10,15 @@ from howold.network import Network
 
 
 class OnnxModel:
-    def __init__(self, path: Path, device: str = "cpu") -> None:
-        self._network = Network(path, "age", device)
-        card = self._network.card
+    def __init__(self, network: Network) -> None:
+        self._network, card = network, network.card
         try:
             self.description: str = card["description"]
             self.terms: str = card["terms"]
             self.view = Framing(card["input"]["side"], card["input"]["margin"])
             self.calibration = card["calibration"] and Calibration.from_card(card["calibration"])
         except (KeyError, TypeError) as error:
-            raise ModelError(f"the card in {path} is incomplete: {error!r}") from error
+            raise ModelError(f"the card in {network.path} is incomplete: {error!r}") from error
 
     def answer(self, crop: Image.Image) -> Answer:
         """`crop` shows one face, framed as `view` says."""

@@ -1,7 +1,8 @@
 """The pipeline that every interface shares: read, detect, align, estimate, calibrate."""
 
+from howold.ages import Decision
 from howold.pipeline.estimator import Estimator, estimate
 from howold.pipeline.face import Box, Face, Result
 from howold.pipeline.labels import draw
 
-__all__ = ["Box", "Estimator", "Face", "Result", "draw", "estimate"]
+__all__ = ["Box", "Decision", "Estimator", "Face", "Result", "draw", "estimate"]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Generator
-from functools import cache
+from functools import partial
 from typing import Any
 
 from howold.ages import LEVEL
@@ -12,12 +12,10 @@ from howold.faces import MIN_SCORE, Detection, Detector, subject
 from howold.media import Picture, Source, open_picture
 from howold.media.folders import OnSkip, Sources, Unreadable, expand, is_folder, path_of
 from howold.models import DEFAULT, load_model
-from howold.parallel import map_in_order
+from howold.parallel import map_in_order, map_list
 from howold.pipeline.face import Box, Face, Result
 
 MIN_SIZE = 24  # below this, children start to be read as adults
-
-_detector = cache(Detector)
 
 
 class Estimator:
@@ -48,8 +46,8 @@ class Estimator:
         if not 0 <= min_score <= 1:
             raise ValueError(f"min_score must be from 0 to 1, not {min_score}")
         self.level, self.min_size, self.min_score, self.cropped = level, min_size, min_score, cropped
+        self._detector = Detector(device)
         self._model = load_model(model, device)
-        self._detector = _detector(device)
 
     def estimate(self, source: Source) -> Result:
         """The faces in one picture: a path, bytes, a binary file, a PIL image or an RGB array.
@@ -58,14 +56,7 @@ class Estimator:
         """
         if is_folder(source):
             raise PictureError(f"{path_of(source)} is a folder; Estimator.stream reads folders")
-        picture = open_picture(source)
-        found = self._detector.detect(picture, self.min_score)
-        if self.cropped:
-            found = [subject(found, picture) or Detection.filling(picture)]
-        # Smallest first, as in the detector, so that a large JPEG is decoded for detail once at most.
-        faces = [self._judge(picture, face) for face in reversed(found) if face.size >= self.min_size][::-1]
-        small_faces = len(found) - len(faces)
-        return Result(faces, file=path_of(source), small_faces=small_faces, first_frame_only=picture.animated)
+        return self._estimate(source, workers=None)
 
     def stream(
         self, sources: Sources, *, workers: int | None = None, on_skip: OnSkip | None = None
@@ -81,9 +72,22 @@ class Estimator:
         if isinstance(source, Unreadable):
             return Result(file=source.path, error=source.cause)
         try:
-            return self.estimate(source)
+            return self._estimate(source, workers=1)  # the other cores have pictures of their own
         except PictureError as error:
             return Result(file=path_of(source), error=str(error))
+
+    def _estimate(self, source: Source, workers: int | None) -> Result:
+        picture = open_picture(source)
+        found = self._detector.detect(picture, self.min_score, workers)
+        if self.cropped:
+            found = [subject(found, picture) or Detection.filling(picture)]
+        large = [face for face in found if face.size >= self.min_size]
+        return Result(
+            map_list(partial(self._judge, picture), large, workers),
+            file=path_of(source),
+            small_faces=len(found) - len(large),
+            first_frame_only=picture.animated,
+        )
 
     def _judge(self, picture: Picture, face: Detection) -> Face:
         answer = self._model.answer(self._model.view.crop(picture, face.landmarks))

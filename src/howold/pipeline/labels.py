@@ -15,4 +15,4 @@ def draw(source: Source, faces: Iterable[Face]) -> Image.Image:
         (face.box, "{:.0f} ({:.0f}-{:.0f})\nlooks {:.0f}".format(face.age, *face.interval, face.apparent_age))
         for face in faces
     ]
-    return with_captions(open_picture(source).scaled(1), captions)
+    return with_captions(open_picture(source).whole(), captions)

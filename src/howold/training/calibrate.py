@@ -15,7 +15,7 @@ from howold.ages.calibration import blur, with_label_slack
 from howold.datasets import Sample
 from howold.faces import Detector, detail, subject
 from howold.media import Picture, open_picture
-from howold.models import OnnxModel
+from howold.models import load_model
 from howold.parallel import map_in_order
 
 BAND_STARTS = (0, 3, 13, 20, 30, 40, 50, 60, 70)
@@ -35,12 +35,12 @@ class _Reading:
 
 def fit_calibration(uncalibrated: Path, samples: Sequence[Sample]) -> Calibration:
     """Reads each photo as it is, shrunk and blurred, through the real pipeline, and fits both kinds of age."""
-    model, detector = OnnxModel(uncalibrated), Detector()
+    model, detector = load_model(uncalibrated), Detector()
 
     def read(seed: int) -> list[_Reading]:
         picture = open_picture(samples[seed].path)
         face = subject(detector.detect(picture), picture)
-        copies = _degraded(picture.scaled(1), face.size, np.random.default_rng(seed)) if face else []
+        copies = _degraded(picture.whole(), face.size, np.random.default_rng(seed)) if face else []
         views = [(picture, face), *((copy, subject(detector.detect(copy), copy)) for copy in copies)]
         crops = [model.view.crop(picture, face.landmarks) for picture, face in views if face]
         return [_Reading(samples[seed], model.answer(crop), detail(crop)) for crop in crops]
