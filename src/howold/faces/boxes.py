@@ -20,6 +20,16 @@ def areas(boxes: Rows) -> Rows:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
 
+def centre(box: Rows) -> complex:
+    return complex(box[0] + box[2], box[1] + box[3]) / 2
+
+
+def moved(box: Rows, new_centre: complex, scale: float) -> Rows:
+    """A box of the same shape, `scale` times the size, around `new_centre`."""
+    middle, half = np.array([new_centre.real, new_centre.imag]), (box[2:] - box[:2]) * scale / 2
+    return np.concatenate([middle - half, middle + half])
+
+
 def iou(box: Rows, others: Rows) -> Rows:
     """Intersection over union of one box with each of `others`."""
     sides = np.maximum(np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2]), 0)
@@ -28,12 +38,12 @@ def iou(box: Rows, others: Rows) -> Rows:
 
 
 def merge(rows: Rows) -> Rows:
-    """One row per face, best first: its best score, and the score-weighted mean of the proposals that agree."""
+    """One row per face, best first: its best score, and the score-weighted mean of the strong proposals that agree."""
     rows = rows[np.argsort(-rows[:, SCORE], kind="stable")]
     faces = []
     while len(rows):
         overlap = iou(rows[0, BOX], rows[:, BOX])
-        agreeing = rows[overlap > _AGREEING_IOU]
+        agreeing = rows[(overlap > _AGREEING_IOU) & (rows[:, SCORE] >= rows[0, SCORE] / 2)]
         face = agreeing[:, SCORE] @ agreeing / agreeing[:, SCORE].sum()
         face[SCORE] = rows[0, SCORE]
         faces.append(face)

@@ -23,7 +23,7 @@ _LARGEST_FACE = 250
 _PORTRAIT_SIDE = 272
 _SMALLEST_SIDE = 128
 # Even a doubtful face this small at the network's input suggests smaller ones, so the scale is doubled.
-_HINT_SIZE, _HINT_SCORE = 16, 0.35
+_HINT_SIZE, _HINT_SCORE = 20, 0.25
 _TILE, _TILE_OVERLAP = 1280, 128
 
 _SECOND_LOOK = Framing(side=128, margin=2.0)
@@ -46,8 +46,8 @@ class Detector:
         return faces
 
     def _detect(self, picture: Picture, min_score: float, workers: int | None) -> list[Detection]:
-        proposals = self._scan(picture)
-        proposals = boxes.merge(proposals[proposals[:, SCORE] >= min(_PROPOSAL_SCORE, min_score)])
+        proposals = boxes.merge(self._scan(picture))
+        proposals = proposals[proposals[:, SCORE] >= min(_PROPOSAL_SCORE, min_score)]
         looks = map_list(partial(self._confirm, picture, min_score), proposals, workers)
         return sorted(_distinct([face for face in looks if face]), key=lambda face: -face.size)
 
@@ -60,7 +60,7 @@ class Detector:
             return self._pass(enlarged, 1 / zoom)
         image, reduction = picture.reduced(math.ceil(long_side / _PORTRAIT_SIDE))
         found = latest = self._pass(image, reduction)
-        while reduction > picture.overview_reduction or (reduction > 1 and _hints_at_smaller(latest, reduction)):
+        while _needs_closer_look(picture, reduction, latest, found):
             finer = picture.overview_reduction if reduction > picture.overview_reduction else reduction // 2
             image, reduction = picture.reduced(finer)
             latest = self._pass(image, reduction)
@@ -88,27 +88,28 @@ class Detector:
         return cells[:, cells[SCORE] >= _HINT_SCORE].T.astype(np.float64)
 
     def _confirm(self, picture: Picture, min_score: float, proposal: Rows) -> Detection | None:
-        left, top, right, bottom = proposal[BOX].clip(0, [picture.width, picture.height] * 2).tolist()
-        face = Detection((left, top, right, bottom), boxes.landmarks(proposal), float(proposal[SCORE]))
-        # The scan saw a portrait's subject as well as a second look would.
-        if proposal[SCORE] >= max(_SURE_SCORE, min_score) and face.size >= max(picture.width, picture.height) / 4:
-            return face
-        score, landmarks = self._second_look(picture, proposal)
-        return Detection(face.box, landmarks, score) if score >= max(min_score, _HINT_SCORE) and face.size else None
+        score, box, landmarks = float(proposal[SCORE]), proposal[BOX], boxes.landmarks(proposal)
+        # The scan saw a sure portrait's subject as well as a second look would.
+        is_portrait = boxes.areas(box) >= (max(picture.width, picture.height) / 4) ** 2
+        if not (is_portrait and score >= max(_SURE_SCORE, min_score)):
+            score, box, landmarks = self._second_look(picture, box, landmarks)
+        left, top, right, bottom = box.clip(0, [picture.width, picture.height] * 2).tolist()
+        face = Detection((left, top, right, bottom), landmarks, score)
+        return face if score >= max(min_score, _HINT_SCORE) and face.size else None
 
-    def _second_look(self, picture: Picture, proposal: Rows) -> tuple[float, Points]:
-        """A new score and landmarks. Seen upright, centred and at a good size, most false faces score low."""
-        step, origin = _SECOND_LOOK.place(boxes.landmarks(proposal))
+    def _second_look(self, picture: Picture, box: Rows, landmarks: Points) -> tuple[float, Rows, Points]:
+        """A new score, box and landmarks. Seen upright, centred and at a good size, most false faces score low."""
+        step, origin = _SECOND_LOOK.place(landmarks)
         rows = self._propose(picture.warp(step, origin, _SECOND_LOOK.side, spare=_AGE_CROP_DETAIL))
-        left, top, right, bottom = proposal[BOX]
-        centre = (complex(left + right, top + bottom) / 2 - origin) / step
-        half = math.sqrt(boxes.areas(proposal[BOX])) / abs(step) / 2
-        expected = np.array([centre.real - half, centre.imag - half, centre.real + half, centre.imag + half])
+        expected = boxes.moved(box, (boxes.centre(box) - origin) / step, 1 / abs(step))
         # A neighbour's face in the same crop must not vouch for this one.
         seen = boxes.merge(rows[boxes.iou(expected, rows[:, BOX]) > _SAME_PLACE_IOU])
         if not len(seen):
-            return 0, boxes.landmarks(proposal)
-        return float(seen[0, SCORE]), origin + step * boxes.landmarks(seen[0])
+            return 0, box, landmarks
+        # The scan overrates the size of a tiny face, which would let it past the least size to be judged.
+        growth = math.sqrt(boxes.areas(seen[0, BOX]) / boxes.areas(expected))
+        box = boxes.moved(box, origin + step * boxes.centre(seen[0, BOX]), growth)
+        return float(seen[0, SCORE]), box, origin + step * boxes.landmarks(seen[0])
 
 
 def _distinct(faces: list[Detection]) -> list[Detection]:
@@ -117,5 +118,9 @@ def _distinct(faces: list[Detection]) -> list[Detection]:
     return [face for n, face in enumerate(faces) if not (abs(noses[:n] - noses[n]) < 0.15 * face.size).any()]
 
 
-def _hints_at_smaller(rows: Rows, reduction: int) -> bool:
-    return bool((boxes.areas(rows[:, BOX]) < (_HINT_SIZE * reduction) ** 2).any())
+def _needs_closer_look(picture: Picture, reduction: int, latest: Rows, found: Rows) -> bool:
+    if reduction == 1:
+        return False
+    no_sure_face = reduction == picture.overview_reduction and not (found[:, SCORE] >= MIN_SCORE).any()
+    tiny_faces = (boxes.areas(latest[:, BOX]) < (_HINT_SIZE * reduction) ** 2).any()
+    return bool(reduction > picture.overview_reduction or no_sure_face or tiny_faces)

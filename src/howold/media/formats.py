@@ -1,5 +1,6 @@
 """Recognising a picture file by its content, and checking its size before any pixel is decoded."""
 
+import os
 import struct
 from collections.abc import Callable
 from importlib import import_module
@@ -57,7 +58,23 @@ def check_size(width: int, height: int) -> None:
 def _opener(name: str, prefix: bytes) -> Callable[[IO[bytes], str], ImageFile.ImageFile] | None:
     if name == "HEIC":
         heif_brand = prefix[4:8] == b"ftyp" and prefix[8:12].startswith((b"hei", b"hev", b"mif1", b"msf1"))
-        return import_module("pi_heif").HeifImageFile if heif_brand else None
+        return _open_heic if heif_brand else None
     import_module(_PILLOW_PLUGINS[name])
     opener, accepts = Image.OPEN[name]
     return opener if accepts and accepts(prefix) is True else None
+
+
+def _open_heic(stream: IO[bytes], name: str) -> ImageFile.ImageFile:
+    from pi_heif import HeifImageFile
+
+    # libheif paints the missing tiles of a cut-off file green and says nothing, so see that the pixels' box is whole.
+    place, end = 0, stream.seek(0, os.SEEK_END)
+    while place + 16 <= end:
+        stream.seek(place)
+        size, kind, large_size = struct.unpack(">I4sQ", stream.read(16))
+        size = large_size if size == 1 else size or end - place
+        place += max(size, 8)
+        if kind == b"mdat" and place > end:
+            raise PictureError(f"the picture is cut off ({place - end} bytes are missing)")
+    stream.seek(0)
+    return HeifImageFile(stream, name)

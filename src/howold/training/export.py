@@ -23,7 +23,7 @@ class _FromBytes(nn.Module):
         self.network = network
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.network(pixels.permute(0, 3, 1, 2).float() / 255)
+        return self.network(pixels.permute(0, 3, 1, 2).float() * (1 / 255))
 
 
 def to_onnx(network: nn.Module, side: int, *, any_multiple: bool = False) -> onnx.ModelProto:

@@ -61,18 +61,21 @@ class FaceNet(nn.Module):
         p32 = self.lateral[2](self.s32(c16))
         p16 = self.lateral[1](c16) + interpolate(self.narrow[1](p32), scale_factor=2.0)
         p8 = self.lateral[0](c8) + interpolate(self.narrow[0](p16), scale_factor=2.0)
-        levels = zip(self.heads, (p8, p16, p32), STRIDES, strict=True)
-        return torch.cat([_decode(head(features), stride).flatten(2) for head, features, stride in levels], 2)
+        levels = (p8, p16, p32)
+        raw = torch.cat([head(level).flatten(2) for head, level in zip(self.heads, levels, strict=True)], 2)
+        cells = torch.cat([_cells(level, stride) for level, stride in zip(levels, STRIDES, strict=True)], 1)
+        places, strides = cells[:2], cells[2:]
+        # The heads give offsets from each cell, and sizes, in units of its stride.
+        centre, half = places + raw[:, 1:3], 1.5 * raw[:, 3:5].clamp(max=4).exp()
+        decoded = torch.cat([centre - half, centre + half, places.repeat(5, 1) + raw[:, 5:]], 1)
+        return torch.cat([raw[:, :1].sigmoid(), decoded * strides], 1)
 
 
-def _decode(raw: Tensor, stride: int) -> Tensor:
-    """From offsets in strides, relative to each cell, to pixels."""
-    rows, columns = (torch.arange(count, device=raw.device) + 0.5 for count in raw.shape[2:])
-    cells = torch.stack(torch.meshgrid(columns, rows, indexing="xy"))
-    logit, offset, log_size, landmarks = raw.split([1, 2, 2, 10], 1)  # type: ignore[no-untyped-call]
-    centre, half = cells + offset, 1.5 * log_size.clamp(max=4).exp()
-    places = torch.cat([centre - half, centre + half, cells.repeat(5, 1, 1) + landmarks], 1)
-    return torch.cat([logit.sigmoid(), places * stride], 1)
+def _cells(level: Tensor, stride: int) -> Tensor:
+    """[3, cells]: each cell's centre x and y, in strides, and the stride."""
+    rows, columns = (torch.arange(count, device=level.device) + 0.5 for count in level.shape[2:])
+    x, y = torch.meshgrid(columns, rows, indexing="xy")
+    return torch.stack([x, y, torch.full_like(x, stride)]).flatten(1)
 
 
 class AgeNet(nn.Module):
@@ -88,4 +91,4 @@ class AgeNet(nn.Module):
         self.register_buffer("std", torch.tensor(timm.data.IMAGENET_DEFAULT_STD).view(3, 1, 1))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.backbone((pixels - self.mean) / self.std).unflatten(1, (2, AGE_COUNT)).softmax(2)
+        return self.backbone((pixels - self.mean) * self.std.reciprocal()).unflatten(1, (2, AGE_COUNT)).softmax(2)

@@ -1,0 +1,55 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from PIL import Image
+
+import howold
+
+ROOT = Path(__file__).parent.parent
+HOPPER, COLLINS, ROCKET = (ROOT / "examples" / f"{name}.jpg" for name in ("grace_hopper", "eileen_collins", "rocket"))
+COMMAND = [sys.executable, "-m", "howold"]
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def _optional_folder(variable, default):
+    folder = Path(os.environ.get(variable, ROOT.parent / "shared" / default))
+    if not folder.is_dir():
+        pytest.skip(f"set {variable} to run this test; see docs/development.md")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data():
+    return _optional_folder("HOWOLD_DATA", "data")
+
+
+@pytest.fixture(scope="session")
+def checkpoints():
+    return _optional_folder("HOWOLD_CHECKPOINTS", "checkpoints")
+
+
+@pytest.fixture
+def hopper():
+    return Image.open(HOPPER).convert("RGB")
+
+
+@pytest.fixture(scope="session")
+def hopper_face():
+    (face,) = howold.estimate(HOPPER)
+    return face
+
+
+def head(size):
+    """Grace Hopper's head, scaled so that her face is about `size` pixels."""
+    side = round(size * 1.75)
+    return Image.open(HOPPER).resize((side, side), Image.Resampling.LANCZOS, box=(86, 40, 446, 400))
+
+
+def run(*arguments, **options):
+    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, encoding="utf-8", **options)
