@@ -65,7 +65,7 @@ def test_screening_rows_say_what_was_not_judged(tmp_path, hopper):
     pair.save(tmp_path / "a.png")
     Image.new("RGB", hopper.size).save(tmp_path / "b.gif", save_all=True, append_images=[hopper])
     small, animation = rows(tmp_path)
-    assert (small["status"], small["small_faces"], small["message"]) == ("ok", 1, "1 face too small to judge")
+    assert (small["status"], small["skipped_faces"], small["message"]) == ("ok", 1, "1 face too small to judge")
     assert animation["first_frame_only"] and "first frame" in animation["message"]
 
 
@@ -73,17 +73,19 @@ def test_bad_files_get_error_rows_and_the_rest_go_on(tmp_path):
     copies(tmp_path, "a.jpg", "z.jpg")
     (tmp_path / "cut.jpg").write_bytes(HOPPER.read_bytes()[:9000])
     (tmp_path / "empty.png").touch()
+    (tmp_path / "film.mp4").touch()
     (tmp_path / "nothing").mkdir()
     done = run("estimate", tmp_path, tmp_path / "missing.jpg", tmp_path / "nothing", "--format", "json")
     found = json.loads(done.stdout)
-    assert [row["status"] for row in found] == ["ok", "error", "error", "ok", "error", "error"]
-    assert found[0]["age"] == found[3]["age"] and found[5]["message"] == "the folder holds no pictures"
-    assert done.returncode == 1 and "4 inputs could not be read" in done.stderr
+    assert [row["status"] for row in found] == ["ok", "error", "error", "error", "ok", "error", "error"]
+    assert found[0]["age"] == found[4]["age"] and found[6]["message"] == "the folder holds no pictures"
+    assert done.returncode == 1 and "5 inputs could not be read" in done.stderr
 
 
 def test_folders_are_walked_in_order_and_say_what_they_skipped(tmp_path):
-    names = ["A b.JPG", "[red].jpg", "sub/déjà, vu.jpeg", "sub/深/😀.jpg"]
-    copies(tmp_path, *names, "._A b.JPG", "__MACOSX/x.jpg", "notes.txt")
+    names = ["A b.JPG", "[red].jpg", "sub/déjà, vu.jpeg", "sub/深/😀.jpg", "upload"]
+    copies(tmp_path, *names, "._A b.JPG", "__MACOSX/x.jpg")
+    (tmp_path / "notes.txt").write_text("BMX club")
     done = run("estimate", ".", "-o", "out.csv", cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:
         assert [row["file"].replace(os.sep, "/") for row in csv.DictReader(file)] == [f"./{name}" for name in names]
@@ -111,13 +113,36 @@ def test_names_stay_text(tmp_path):
 
 
 def test_drawings_mirror_the_folders_and_replace_nothing(tmp_path, hopper):
-    copies(tmp_path, "a/x.jpg", "b/x.jpg", "out/a/x.jpg")
+    copies(tmp_path, "a/x.jpg", "b/x.jpg")
     hopper.save(tmp_path / "a" / "x.webp")
-    assert len(rows(tmp_path, "--draw", tmp_path / "out")) == 3
-    drawn = {path.relative_to(tmp_path / "out").as_posix(): path for path in (tmp_path / "out").rglob("*.*")}
-    assert sorted(drawn) == ["a/x-2.jpg", "a/x.jpg", "a/x.webp.jpg", "b/x.jpg"]
+    assert len(rows(tmp_path / "a" / "x.jpg", tmp_path / "b", "--draw", tmp_path / "b" / "out")) == 2
+    copies(tmp_path, "b/out/a/x.jpg")
+    assert len(rows(tmp_path, "--draw", tmp_path / "b" / "out")) == 3
+    drawn = {path.relative_to(tmp_path / "b/out").as_posix(): path for path in (tmp_path / "b/out").rglob("*.jpg")}
+    assert sorted(drawn) == ["a/x-2.jpg", "a/x.jpg", "a/x.webp.jpg", "b/x-2.jpg", "b/x.jpg"]
     assert drawn["a/x.jpg"].read_bytes() == (tmp_path / "a" / "x.jpg").read_bytes() == HOPPER.read_bytes()
     assert Image.open(drawn["b/x.jpg"]).size == hopper.size
+
+
+def test_a_drawing_that_fails_is_told_and_its_row_kept(tmp_path):
+    copies(tmp_path, "in/sub/x.jpg", "out/sub")
+    done = run("estimate", "in", "--draw", "out", "--format", "csv", cwd=tmp_path)
+    assert done.returncode == 1 and "Could not draw" in done.stderr and ",ok," in done.stdout
+
+
+def test_originals_are_not_mistaken_for_output(tmp_path):
+    copies(tmp_path, "kids/a.dng")
+    for arguments in (["--draw", "kids"], ["--format", "csv", "-o", "kids/a.dng"]):
+        assert run("estimate", ".", *arguments, cwd=tmp_path).returncode == 2
+    assert [path.read_bytes() for path in (tmp_path / "kids").iterdir()] == [HOPPER.read_bytes()]
+
+
+def test_an_age_check_scans_thoroughly(tmp_path, hopper):
+    scene = Image.new("RGB", (2400, 2400), "grey")
+    scene.paste(hopper)
+    scene.paste(head(26), (2000, 2000))
+    scene.save(path := tmp_path / "scene.bmp")
+    assert [len(rows(path, "--over", 18, *flag)) for flag in ([], ["--quick"])] == [2, 1]
 
 
 @pytest.mark.parametrize(

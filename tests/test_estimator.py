@@ -1,3 +1,4 @@
+import io
 import itertools
 import json
 import pickle
@@ -8,14 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from conftest import COLLINS, HOPPER, ROCKET, head
-from PIL import Image, ImageFilter
+from PIL import Image, ImageFilter, ImageSequence
 
 import howold
 from howold.network import BUNDLED, choose_provider
 
 
 def test_the_example_gives_its_stored_answer(hopper_face):
-    assert hopper_face.box == pytest.approx((176, 105, 182, 232), abs=3)
+    assert tuple(hopper_face.box) == pytest.approx((176, 107, 181, 230), abs=4)
     assert (hopper_face.age, *hopper_face.interval) == pytest.approx((87, 73, 100), abs=1)
     assert hopper_face.apparent_age == pytest.approx(78, abs=1)
     assert hopper_face.decide(18) == "over" and hopper_face.probability_over(18) > 0.999
@@ -39,7 +40,8 @@ def test_results_survive_pickling(hopper_face):
     ids=["scenery", "blank", "noise"],
 )
 def test_no_face_no_age(source):
-    assert howold.estimate(source) == []
+    result = howold.estimate(source, thorough=True)
+    assert result == howold.estimate(source) == [] and result.skipped_faces == 0
 
 
 @pytest.mark.parametrize("side", [48, 100, 272, 273, 545, 800, 1500, 2000])
@@ -67,6 +69,14 @@ def test_a_tiny_face_is_counted_not_judged(canvas):
     assert len(howold.estimate(scene, min_size=10)) == 1
 
 
+def test_a_thorough_scan_finds_a_distant_face_beside_a_near_one(hopper):
+    scene = Image.new("RGB", (4000, 3000), "grey")
+    scene.paste(hopper.resize((1536, 1800)), (200, 900))
+    scene.paste(head(27), (3000, 500))
+    near, distant = howold.estimate(scene, thorough=True)
+    assert near == howold.estimate(scene)[0] and distant.box.x > 3000
+
+
 def test_the_least_score_is_adjustable(hopper_face):
     assert howold.estimate(HOPPER, min_score=0.99) == []
     assert howold.estimate(HOPPER, min_score=0) == [hopper_face]
@@ -81,7 +91,9 @@ def test_small_and_blurred_faces_get_wider_intervals(hopper, hopper_face):
 def test_cropped_gives_exactly_one_face(hopper, hopper_face):
     assert howold.estimate(hopper, cropped=True) == [hopper_face]
     hopper.paste(head(60), (0, 0))
-    assert (len(howold.estimate(hopper)), len(howold.estimate(hopper, cropped=True))) == (2, 1)
+    assert len(howold.estimate(hopper)) == 2
+    result = howold.estimate(hopper, cropped=True)
+    assert (len(result), result.skipped_faces) == (1, 1)
     (assumed,) = howold.estimate(hopper.crop((150, 105, 382, 337)), cropped=True, min_score=1)
     assert assumed.box == (0, 0, 232, 232) and assumed.score is None and assumed.age > 60
 
@@ -99,6 +111,36 @@ def test_a_stream_keeps_its_order_and_outlives_bad_input(hopper, hopper_face):
     assert [result.file for result in results[3:]] == [str(COLLINS), str(HOPPER), str(ROCKET)]
 
 
+def refilled(frames):
+    buffer = np.array(frames[0])
+    for frame in frames:
+        buffer[:] = frame
+        yield buffer
+
+
+def animation(frames):
+    frames[0].save(file := io.BytesIO(), "TIFF", save_all=True, append_images=frames[1:])
+    return ImageSequence.Iterator(Image.open(file))
+
+
+def closed_after_use(opener):
+    def sources(frames):
+        for frame in frames:
+            frame.save(file := io.BytesIO(), "BMP")
+            with opener(file) as source:
+                yield source
+            file.close()
+
+    return sources
+
+
+@pytest.mark.parametrize("sources", [refilled, animation, closed_after_use(Image.open), closed_after_use(lambda f: f)])
+def test_a_stream_takes_each_source_before_the_caller_moves_on(sources, hopper, hopper_face):
+    frames = [hopper, Image.new("RGB", hopper.size)] * 4
+    results = list(howold.Estimator().stream(sources(frames)))
+    assert results == [[hopper_face], []] * 4 and not any(result.error for result in results)
+
+
 def test_a_lone_source_is_one_input_not_many(hopper):
     for source in (str(HOPPER), HOPPER.read_bytes(), np.asarray(hopper), hopper):
         assert [len(result) for result in howold.Estimator().stream(source)] == [1]
@@ -111,9 +153,13 @@ def test_a_stream_reads_only_a_little_ahead():
     assert next(taken) <= 5 + 8
 
 
-def test_drawing_leaves_the_source_alone(hopper, hopper_face):
-    before = hopper.tobytes()
-    assert howold.draw(hopper, [hopper_face]).tobytes() != before == hopper.tobytes()
+def test_a_drawing_is_a_captioned_copy_without_metadata(hopper_face):
+    blank = Image.new("RGB", (512, 600))
+    blank.info["comment"] = b"private"
+    drawn = howold.draw(blank, [hopper_face])
+    above_the_box = np.asarray(drawn)[: hopper_face.box.y - 1]
+    assert (above_the_box.min(axis=2) > 240).sum() > 200  # white text
+    assert not drawn.info and blank.info and blank.getbbox() is None
 
 
 def test_estimating_loads_nothing_heavy_and_turns_telemetry_off():

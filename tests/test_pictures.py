@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -33,8 +34,8 @@ def as_stored(upright, orientation):
 
 
 class Pipe(io.BytesIO):
-    def seekable(self):
-        return False
+    def seek(self, *place):
+        raise io.UnsupportedOperation
 
 
 SAME_PIXELS = {
@@ -49,6 +50,9 @@ SAME_PIXELS = {
     "floats to 255": lambda image: np.asarray(image, np.float64),
     "int64": lambda image: np.asarray(image, np.int64),
     "uint16": lambda image: np.asarray(image, np.uint16) * 257,
+    "padded array": lambda image: np.dstack([image, np.zeros((image.height, image.width), np.uint8)]),
+    "floats with alpha 1": lambda image: np.dstack([image, np.ones((image.height, image.width))]),
+    "bare reader": lambda image: SimpleNamespace(read=HOPPER.read_bytes),
     "RGBA array": lambda image: np.asarray(image.convert("RGBA")),
     **{kind: lambda image, kind=kind: saved(image, kind) for kind in ("PNG", "TIFF", "BMP")},
 }
@@ -85,6 +89,17 @@ def test_deep_grey_is_scaled_not_clipped(kind, factor, hopper):
     assert howold.estimate(saved(Image.fromarray(np.asarray(grey, np.uint16) * factor), kind)) == howold.estimate(grey)
 
 
+def test_deep_grey_survives_a_stuck_pixel_and_a_negative(hopper):
+    grey = np.asarray(hopper.convert("L"), np.uint16)
+    stuck = grey * 16
+    stuck[0, 0] = 65535
+    assert np.array_equal(np.asarray(open_picture(stuck).whole())[1:, :, 0], grey[1:])
+    tiff = saved(Image.fromarray((255 - grey) * 257), "TIFF")
+    photometric = struct.pack("<HHI", 262, 3, 1)
+    negative = tiff.replace(photometric + b"\1", photometric + b"\0", 1)
+    assert np.array_equal(np.asarray(open_picture(negative).whole())[..., 0], grey)
+
+
 def test_transparent_pixels_are_white():
     clear = Image.new("RGBA", (4, 4), (255, 0, 0, 0))
     assert open_picture(clear).whole().getpixel((0, 0)) == (255, 255, 255)
@@ -96,7 +111,7 @@ def test_every_orientation_gives_the_upright_face(kind, orientation, hopper, hop
     file = saved(as_stored(hopper, orientation), kind, exif=tagged(orientation), speed=10)
     for source in (file, Image.open(io.BytesIO(file))):
         (face,) = howold.estimate(source)
-        assert face.box == pytest.approx(hopper_face.box, abs=4)
+        assert tuple(face.box) == pytest.approx(tuple(hopper_face.box), abs=4)
 
 
 @pytest.mark.parametrize("orientation", [1, 3, 5, 6])
@@ -108,7 +123,8 @@ def test_a_large_jpeg_reads_as_its_pixels_do(orientation, hopper):
     from_file, from_pixels = howold.estimate(file), howold.estimate(scene)
     assert len(from_file) == 2
     for one, other in zip(from_file, from_pixels, strict=True):
-        assert one.box == pytest.approx(other.box, abs=8) and one.age == pytest.approx(other.age, abs=1.5)
+        assert tuple(one.box) == pytest.approx(tuple(other.box), abs=0.03 * other.box.height)
+        assert one.age == pytest.approx(other.age, abs=1.5)
 
 
 @pytest.mark.parametrize("quarters", [1, 2, 3])

@@ -15,7 +15,7 @@ FACE_COUNTS = {
 
 def test_every_format_file_is_read_with_its_faces(data):
     results = list(howold.Estimator().stream(data / "formats"))
-    assert len(results) == 38 and not any(result.error for result in results)
+    assert len(results) == 41 and all("video" in result.file for result in results if result.error)
     assert {result.file.replace("\\", "/").split("/")[-1]: len(result) for result in results if result} == FACE_COUNTS
 
 

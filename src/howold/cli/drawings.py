@@ -10,10 +10,11 @@ import click
 from howold.cli.text import printable
 from howold.errors import PictureError
 from howold.media import Source
-from howold.media.folders import OnSkip, Unreadable
+from howold.media.folders import OnSkip, Unreadable, is_folder
 from howold.pipeline import Result, draw
 
 _KEPT_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
+_MARKER = ".howold-drawings"  # tells a folder of our copies, among the inputs, from one of originals
 
 
 class Drawings:
@@ -21,17 +22,20 @@ class Drawings:
 
     def __init__(self, folder: Path, inputs: Sequence[str]) -> None:
         places = [_absolute(path) for path in inputs]
-        if any(place.resolve() == folder.resolve() for place in places):
-            raise click.UsageError(f"{folder} holds the originals; give --draw a folder of its own")
-        folders = [place if place.is_dir() else place.parent for place in places]
+        real = folder.resolve()
+        self._nested = [
+            p / real.relative_to(p.resolve()) for p in places if is_folder(p) and real.is_relative_to(p.resolve())
+        ]
+        if self._nested and any(folder.glob("*")) and not (folder / _MARKER).exists():
+            raise click.UsageError(f"{folder} holds the originals, or some of them; give --draw a folder of its own")
         try:
-            self._root = Path(os.path.commonpath(folders))
+            self._root = Path(os.path.commonpath([place if is_folder(place) else place.parent for place in places]))
             folder.mkdir(parents=True, exist_ok=True)
+            if self._nested:
+                (folder / _MARKER).touch()
         except (OSError, ValueError) as error:
             raise click.UsageError(f"cannot draw into {folder}: {error}") from error
         self._folder = folder
-        real = folder.resolve()
-        self._nested = [p / real.relative_to(p.resolve()) for p in places if real.is_relative_to(p.resolve())]
         self.failed = False
 
     def originals(self, sources: Iterable[Source | Unreadable], on_skip: OnSkip) -> Iterator[Source | Unreadable]:

@@ -43,9 +43,17 @@ from howold.pipeline.rows import RowLayout
 @click.option("--level", type=share(below=1), default=LEVEL, help="The chance that an interval holds the true age.")
 @click.option("--distribution", is_flag=True, help="Add the chance of each age from 0 to 100 (not in the table).")
 @click.option("--draw", type=click.Path(file_okay=False, path_type=Path), metavar="DIR", help="Save labelled copies.")
+@click.option(
+    "--thorough/--quick",
+    default=None,
+    show_default="thorough with --over",
+    help="Also scan at full size, for faces that are small for their picture.",
+)
 @click.option("--cropped", is_flag=True, help="Each picture is one face, even if the detector sees none.")
 @click.option("--min-size", type=click.IntRange(0), default=MIN_SIZE, help="Smaller faces are counted, not judged.")
-@click.option("--min-score", type=share(below=1), default=MIN_SCORE, help="The least confidence that counts as a face.")
+@click.option(
+    "--min-score", type=share(below=1, zero=True), default=MIN_SCORE, help="The least confidence that counts as a face."
+)
 @click.option("--device", type=click.Choice(DEVICES), default="cpu", help="gpu takes any that ONNX Runtime offers.")
 @click.option("--workers", type=click.IntRange(1), show_default="all cores", help="Pictures to work on at once.")
 def estimate(
@@ -56,6 +64,7 @@ def estimate(
     false_accept_rate: float,
     distribution: bool,
     draw: Path | None,
+    thorough: bool | None,
     workers: int | None,
     **options: Any,
 ) -> None:
@@ -63,11 +72,11 @@ def estimate(
 
     Exits with 0 when every picture was read, 1 when some were not, and 2 for a wrong call.
     """
-    format_ = choose_format(format_, output, inputs=(*paths, options["model"]))
+    format_ = choose_format(format_, output)
     if distribution and format_ == "table":
         raise click.UsageError("a table has no room for --distribution; add --format json, jsonl or csv")
     layout = RowLayout(tuple(dict.fromkeys(over)), false_accept_rate, distribution)
-    estimator = Estimator(**options)
+    estimator = Estimator(thorough=bool(over) if thorough is None else thorough, **options)
     skipped = Skipped()
     drawings = draw and Drawings(draw, paths)
 

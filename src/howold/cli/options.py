@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 
-def share(below: float) -> Callable[[str | float], float]:
-    """A number above 0 and under `below`, written as 0.05 or as 5%."""
+def share(below: float, *, zero: bool = False) -> Callable[[str | float], float]:
+    """A number above 0 (or from `zero`) and under `below`, written as 0.05 or as 5%."""
 
     def share(value: str | float) -> float:  # Click shows this name in the help
         text = str(value)
         number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-        if not 0 < number < below:
+        if not (0 < number < below or (zero and number == 0)):
             raise ValueError(f"{text} is not between 0 and {below:g} (or 0% and {below:.0%})")
         return number
 

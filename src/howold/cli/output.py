@@ -5,7 +5,7 @@ import io
 import json
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TextIO, cast
@@ -20,16 +20,22 @@ FORMATS = ("table", "csv", "json", "jsonl")
 _SUFFIX_FORMATS = {".txt": "table", ".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 
 
-def choose_format(asked: str | None, output: Path | None, inputs: Sequence[str]) -> str:
+def choose_format(asked: str | None, output: Path | None) -> str:
     if output is None:
         return asked or "table"
     suffix = output.suffix.lower()
-    is_input = output.is_file() and any(Path(path).is_file() and output.samefile(path) for path in inputs)
-    if suffix in SUFFIXES or is_input:  # `-o *.jpg` would otherwise destroy the first photo
+    if suffix in SUFFIXES or _is_binary_file(output):  # `-o *.jpg` would otherwise destroy the first photo
         raise click.UsageError(f"will not write results over {output}; for labelled pictures use --draw")
     if not asked and suffix not in _SUFFIX_FORMATS:
         raise click.UsageError(f"cannot tell a format from {output}; use {', '.join(_SUFFIX_FORMATS)} or add --format")
     return asked or _SUFFIX_FORMATS[suffix]
+
+
+def _is_binary_file(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b"\0" in file.read(4096)
 
 
 class _Style(ABC):

@@ -1,6 +1,6 @@
 """What standard error says while a job runs and after it."""
 
-import sys
+import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator
@@ -21,7 +21,7 @@ def with_progress(items: Iterator[Item], total: Callable[[], int]) -> Generator[
     start = time.monotonic()
     for done, item in enumerate(items, start=1):
         yield item
-        if time.monotonic() - start > _QUIET_SECONDS and sys.stderr.isatty():
+        if time.monotonic() - start > _QUIET_SECONDS and os.isatty(2):
             yield from _with_bar(items, done, total())
 
 
@@ -32,7 +32,7 @@ def _with_bar(items: Iterator[Item], done: int, total: int) -> Iterator[Item]:
     columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     console = Console(stderr=True, soft_wrap=True, markup=False, emoji=False, highlight=False)
     # Rows bound for the same terminal go through the bar, which prints them above itself.
-    with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+    with Progress(*columns, console=console, transient=True, redirect_stdout=os.isatty(1)) as bar:
         task = bar.add_task("", total=total, completed=done)
         for item in items:
             yield item

@@ -24,6 +24,7 @@ _PORTRAIT_SIDE = 272
 _SMALLEST_SIDE = 128
 # Even a doubtful face this small at the network's input suggests smaller ones, so the scale is doubled.
 _HINT_SIZE, _HINT_SCORE = 20, 0.25
+_LARGEST_MISSED = 80  # such a closer pass adds only what the one before could have missed
 _TILE, _TILE_OVERLAP = 1280, 128
 
 _SECOND_LOOK = Framing(side=128, margin=2.0)
@@ -32,42 +33,47 @@ _AGE_CROP_DETAIL = 2.3  # times the second look's
 
 
 class Detector:
-    def __init__(self, device: str = "cpu") -> None:
+    """With `thorough`, every picture is also scanned at full size, which misses fewer distant faces."""
+
+    def __init__(self, min_score: float = MIN_SCORE, *, thorough: bool = False, device: str = "cpu") -> None:
+        if not 0 <= min_score <= 1:
+            raise ValueError(f"min_score must be from 0 to 1, not {min_score}")
+        self._min_score, self._thorough = min_score, thorough
         self._network = bundled("detector", device).result()
 
-    def detect(self, picture: Picture, min_score: float = MIN_SCORE, workers: int | None = 1) -> list[Detection]:
+    def detect(self, picture: Picture, workers: int | None = 1) -> list[Detection]:
         """Every face, largest first."""
-        faces = self._detect(picture, min_score, workers)
+        faces = self._detect(picture, workers)
         # The network finds sideways faces, but places their landmarks differently enough to move an age by a year.
         if faces and (quarters := round(faces[0].roll / (math.pi / 2)) % 4):
             upright = picture.turned(quarters)
-            again = [face.turned(-quarters, upright) for face in self._detect(upright, min_score, workers)]
-            faces = sorted(_distinct(again + faces), key=lambda face: -face.size)
+            faces = _distinct([face.turned(-quarters, upright) for face in self._detect(upright, workers)] + faces)
         return faces
 
-    def _detect(self, picture: Picture, min_score: float, workers: int | None) -> list[Detection]:
+    def _detect(self, picture: Picture, workers: int | None) -> list[Detection]:
         proposals = boxes.merge(self._scan(picture))
-        proposals = proposals[proposals[:, SCORE] >= min(_PROPOSAL_SCORE, min_score)]
-        looks = map_list(partial(self._confirm, picture, min_score), proposals, workers)
-        return sorted(_distinct([face for face in looks if face]), key=lambda face: -face.size)
+        proposals = proposals[proposals[:, SCORE] >= min(_PROPOSAL_SCORE, self._min_score)]
+        return _distinct([face for face in map_list(partial(self._confirm, picture), proposals, workers) if face])
 
     def _scan(self, picture: Picture) -> Rows:
-        """Proposals from a pass for portraits, one for groups, and finer ones for as long as tiny faces show."""
+        """Proposals from a pass for portraits, one for groups, and closer ones for tiny faces."""
         long_side = max(picture.width, picture.height)
         if long_side < _SMALLEST_SIDE:
             zoom = math.ceil(_SMALLEST_SIDE / long_side)
             enlarged = picture.whole().resize((picture.width * zoom, picture.height * zoom), Image.Resampling.BILINEAR)
             return self._pass(enlarged, 1 / zoom)
         image, reduction = picture.reduced(math.ceil(long_side / _PORTRAIT_SIDE))
-        found = latest = self._pass(image, reduction)
-        while _needs_closer_look(picture, reduction, latest, found):
-            finer = picture.overview_reduction if reduction > picture.overview_reduction else reduction // 2
-            image, reduction = picture.reduced(finer)
-            latest = self._pass(image, reduction)
+        passes = [self._pass(image, reduction)]
+        if reduction > picture.overview_reduction:
+            image, reduction = picture.reduced(picture.overview_reduction)
             # Seen too close, a large face falls apart into several; the coarser pass has it whole.
-            latest = latest[boxes.areas(latest[:, BOX]) < (_LARGEST_FACE * reduction) ** 2]
-            found = np.concatenate([found, latest])
-        return found
+            passes.append(_smaller_than(_LARGEST_FACE * reduction, self._pass(image, reduction)))
+        insist = not any((rows[:, SCORE] >= MIN_SCORE).any() for rows in passes)  # before saying "no face"
+        while reduction > 1 and (self._thorough or insist or len(_smaller_than(_HINT_SIZE * reduction, passes[-1]))):
+            image, reduction = picture.reduced(reduction // 2)
+            passes.append(_smaller_than(_LARGEST_MISSED * reduction, self._pass(image, reduction)))
+            insist = False
+        return np.concatenate(passes)
 
     def _pass(self, image: Image.Image, reduction: float) -> Rows:
         """Proposals in the full picture's pixels. Tiles keep the network's memory bounded."""
@@ -87,15 +93,15 @@ class Detector:
         cells = self._network(np.asarray(image.crop((0, 0, width, height))))  # pads with black
         return cells[:, cells[SCORE] >= _HINT_SCORE].T.astype(np.float64)
 
-    def _confirm(self, picture: Picture, min_score: float, proposal: Rows) -> Detection | None:
+    def _confirm(self, picture: Picture, proposal: Rows) -> Detection | None:
         score, box, landmarks = float(proposal[SCORE]), proposal[BOX], boxes.landmarks(proposal)
         # The scan saw a sure portrait's subject as well as a second look would.
         is_portrait = boxes.areas(box) >= (max(picture.width, picture.height) / 4) ** 2
-        if not (is_portrait and score >= max(_SURE_SCORE, min_score)):
+        if not (is_portrait and score >= max(_SURE_SCORE, self._min_score)):
             score, box, landmarks = self._second_look(picture, box, landmarks)
         left, top, right, bottom = box.clip(0, [picture.width, picture.height] * 2).tolist()
         face = Detection((left, top, right, bottom), landmarks, score)
-        return face if score >= max(min_score, _HINT_SCORE) and face.size else None
+        return face if score >= max(self._min_score, _HINT_SCORE) and face.size else None
 
     def _second_look(self, picture: Picture, box: Rows, landmarks: Points) -> tuple[float, Rows, Points]:
         """A new score, box and landmarks. Seen upright, centred and at a good size, most false faces score low."""
@@ -113,14 +119,11 @@ class Detector:
 
 
 def _distinct(faces: list[Detection]) -> list[Detection]:
-    """Two loose proposals can lead the second look to one face; the earlier, better one stays."""
+    """Largest first. Two loose proposals can lead the second look to one face; the earlier, better one stays."""
     noses = np.array([face.landmarks[2] for face in faces])
-    return [face for n, face in enumerate(faces) if not (abs(noses[:n] - noses[n]) < 0.15 * face.size).any()]
+    kept = (face for n, face in enumerate(faces) if not (abs(noses[:n] - noses[n]) < 0.15 * face.size).any())
+    return sorted(kept, key=lambda face: -face.size)
 
 
-def _needs_closer_look(picture: Picture, reduction: int, latest: Rows, found: Rows) -> bool:
-    if reduction == 1:
-        return False
-    no_sure_face = reduction == picture.overview_reduction and not (found[:, SCORE] >= MIN_SCORE).any()
-    tiny_faces = (boxes.areas(latest[:, BOX]) < (_HINT_SIZE * reduction) ** 2).any()
-    return bool(reduction > picture.overview_reduction or no_sure_face or tiny_faces)
+def _smaller_than(size: float, rows: Rows) -> Rows:
+    return rows[boxes.areas(rows[:, BOX]) < size**2]

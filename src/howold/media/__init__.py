@@ -1,5 +1,6 @@
 """Pictures in, drawings out."""
 
-from howold.media.picture import Picture, Source, open_picture
+from howold.media.picture import Picture
+from howold.media.sources import Source, detached, open_picture
 
-__all__ = ["Picture", "Source", "open_picture"]
+__all__ = ["Picture", "Source", "detached", "open_picture"]

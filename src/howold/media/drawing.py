@@ -21,8 +21,8 @@ def with_captions(image: Image.Image, captions: Sequence[tuple[tuple[int, int, i
 
 def _caption(canvas: ImageDraw.ImageDraw, size: tuple[int, int], box: tuple[int, int, int, int], text: str) -> None:
     x, y, width, height = box
-    # Sized for the face, but large enough to read when the whole picture is fitted to a screen.
-    font = ImageFont.load_default(round(max(12, width / 8, max(size) / 90)))
+    # Large enough to read when the whole picture is fitted to a screen, unless that would bury a crowd.
+    font = ImageFont.load_default(round(max(13, width / 7, min(max(size) / 60, width / 3))))
     left, top, right, bottom = canvas.multiline_textbbox((0, 0), text, font)
     pad = max(2, width // 40)
     plate_width, plate_height = right - left + 2 * pad, bottom - top + 2 * pad

@@ -6,8 +6,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from howold.media.formats import SUFFIXES
-from howold.media.picture import Source
+from howold.media.formats import SUFFIXES, UNSUPPORTED_SUFFIXES, starts_as_picture
+from howold.media.sources import Source
 
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX", "@eaDir", ".AppleDouble", ".thumbnails", ".git"}
 
@@ -16,9 +16,9 @@ OnSkip = Callable[[str, str], object]
 
 
 class Unreadable(NamedTuple):
-    """A folder that gave no pictures. It is reported like a bad picture, so that it cannot pass for a clean one."""
+    """An input that gave no picture. It is reported like a bad one, so that it cannot pass for having been screened."""
 
-    path: str
+    path: str | None
     cause: str
 
 
@@ -61,9 +61,11 @@ def _walk(folder: str, on_skip: OnSkip) -> Iterator[str | Unreadable]:
             yield from _walk(entry.path, on_skip)
         elif entry.is_symlink() and is_folder(entry.path):
             on_skip(entry.path, "a link to a folder")  # it could lead in a circle
-        elif not entry.name.lower().endswith(SUFFIXES):
-            on_skip(entry.path, "no picture suffix")
-        elif entry.is_symlink() or entry.is_file():  # a broken link is worth an error row
+        elif os.path.exists(entry.path) and not entry.is_file():  # noqa: PTH110
+            on_skip(entry.path, "not a regular file")  # reading a pipe would hang the job; a broken link gets its row
+        elif entry.name.lower().endswith(UNSUPPORTED_SUFFIXES):
+            yield Unreadable(entry.path, "video, camera raw and JPEG XL files are not supported")
+        elif entry.name.lower().endswith(SUFFIXES) or starts_as_picture(entry.path):
             yield entry.path
         else:
-            on_skip(entry.path, "not a regular file")  # reading a pipe would hang the whole job
+            on_skip(entry.path, "not a picture")

@@ -4,6 +4,7 @@ import os
 import struct
 from collections.abc import Callable
 from importlib import import_module
+from pathlib import Path
 from typing import IO
 
 from PIL import Image, ImageFile
@@ -26,6 +27,22 @@ SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".tif", ".tiff", ".gif", ".bmp"),
     *(".heic", ".heif", ".hif"),
 )
+# These may well show faces, so a folder's walk reports them instead of passing over them.
+UNSUPPORTED_SUFFIXES = (
+    *(".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".3gp", ".mts", ".mpg", ".wmv"),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".jxl"),
+)
+_FORMATS = (*_PILLOW_PLUGINS, "HEIC")
+
+
+def starts_as_picture(path: str) -> bool:
+    """For uploads and downloads, which often lose their suffix."""
+    try:
+        with Path(path).open("rb") as file:
+            prefix = file.read(16)
+    except OSError:
+        return False
+    return any(_opener(name, prefix) for name in _FORMATS if name != "BMP")  # any text may start with "BM"
 
 
 def read_header(stream: IO[bytes]) -> ImageFile.ImageFile:
@@ -34,8 +51,8 @@ def read_header(stream: IO[bytes]) -> ImageFile.ImageFile:
     prefix = stream.read(16)
     if not prefix:
         raise PictureError("the file is empty")
-    problem = f"not a picture in a supported format ({', '.join(_PILLOW_PLUGINS)}, HEIC)"
-    for name in (*_PILLOW_PLUGINS, "HEIC"):
+    problem = f"not a picture in a supported format ({', '.join(_FORMATS)})"
+    for name in _FORMATS:
         if opener := _opener(name, prefix):
             stream.seek(0)
             try:
@@ -65,7 +82,10 @@ def _opener(name: str, prefix: bytes) -> Callable[[IO[bytes], str], ImageFile.Im
 
 
 def _open_heic(stream: IO[bytes], name: str) -> ImageFile.ImageFile:
-    from pi_heif import HeifImageFile
+    try:
+        from pi_heif import HeifImageFile
+    except ImportError as error:
+        raise PictureError("HEIC needs the pi-heif package, which has no build for Windows on Arm") from error
 
     # libheif paints the missing tiles of a cut-off file green and says nothing, so see that the pixels' box is whole.
     place, end = 0, stream.seek(0, os.SEEK_END)

@@ -1,28 +1,15 @@
 """A picture that decodes no more detail than is asked of it."""
 
 import math
-import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
-from io import BytesIO, TextIOBase
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Callable
 
-import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
-from howold.errors import PictureError
 from howold.media import pixels
-from howold.media.formats import check_size, read_header
 
-Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | NDArray[Any]
-
-_JPEG = ("JPEG", "MPO")  # an MPO is a JPEG followed by a depth map, a preview or the other eye's view
 _JPEG_REDUCTIONS = (8, 4, 2, 1)
-_WHOLE_DECODE_PIXELS = 2_800_000  # a larger JPEG is first decoded as an overview
+WHOLE_DECODE_PIXELS = 2_800_000  # a larger JPEG is first decoded as an overview
 _OVERVIEW_PIXELS = 1_300_000
 # Enlarging a decoded copy this much costs no accuracy, and saves decoding the file again.
 _HARMLESS_ENLARGEMENT = 1.6
@@ -40,7 +27,7 @@ class Picture:
         """The power of two that brings the picture down to about a megapixel."""
         while self.width * self.height > _OVERVIEW_PIXELS * self.overview_reduction**2:
             self.overview_reduction *= 2
-        self._first = 1 if self.width * self.height <= _WHOLE_DECODE_PIXELS else min(self.overview_reduction, 8)
+        self._first = 1 if self.width * self.height <= WHOLE_DECODE_PIXELS else min(self.overview_reduction, 8)
         self._copies = {self._first: decode(self._first)}
         self._lock = threading.Lock()
 
@@ -109,61 +96,3 @@ def _span(places: list[float], limit: int) -> tuple[int, int]:
     """The whole pixels of 0..limit that cover `places`; at least one."""
     start = min(max(math.floor(min(places)), 0), limit - 1)
     return start, min(max(math.ceil(max(places)), start + 1), limit)
-
-
-def open_picture(source: Source) -> Picture:
-    """Raises PictureError, naming the cause, for a source that holds no readable picture."""
-    if isinstance(source, TextIOBase):
-        raise TypeError("the file is open as text; open it with mode 'rb'")
-    if isinstance(source, np.ndarray):
-        return Picture.of(pixels.from_array(source))
-    if isinstance(source, Image.Image):
-        with _decoding():
-            check_size(*source.size)
-            return Picture.of(source, animated=_is_animated(source))
-    if isinstance(source, str | os.PathLike):
-        with _decoding(), Path(source).open("rb") as file:
-            return _read(file)
-    if isinstance(source, bytes | bytearray | memoryview):
-        source = BytesIO(source)
-    if not hasattr(source, "read"):
-        raise TypeError(f"a picture is a path, bytes, a binary file, a PIL image or an array, not {type(source)}")
-    with _decoding():
-        return _read(source)
-
-
-def _read(stream: IO[bytes]) -> Picture:
-    if not stream.seekable():
-        stream = BytesIO(stream.read())
-    image = read_header(stream)
-    if image.format not in _JPEG or image.width * image.height <= _WHOLE_DECODE_PIXELS:
-        return Picture.of(image, animated=_is_animated(image))
-    size = image.size if pixels.orientation(image) < 5 else (image.height, image.width)
-    stream.seek(0)
-    return Picture(size, partial(_decode_jpeg, stream.read()))
-
-
-def _decode_jpeg(data: bytes, reduction: int) -> Image.Image:
-    with _decoding():
-        image = read_header(BytesIO(data))
-        image.draft(None, (max(1, image.width // reduction), max(1, image.height // reduction)))
-        return pixels.upright_rgb(image)
-
-
-def _is_animated(image: Image.Image) -> bool:
-    return image.format not in _JPEG and getattr(image, "is_animated", False)
-
-
-@contextmanager
-def _decoding() -> Iterator[None]:
-    try:
-        yield
-    except PictureError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise PictureError(f"too many pixels for this format (PIL.Image.MAX_IMAGE_PIXELS): {error}") from error
-    except MemoryError as error:
-        raise PictureError("there is not enough memory to decode the picture") from error
-    except Exception as error:  # on damaged files, decoders raise nearly every built-in exception
-        cause = error.strerror if isinstance(error, OSError) else None
-        raise PictureError(cause or f"the picture is damaged or cut off ({error})") from error

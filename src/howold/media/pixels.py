@@ -47,12 +47,16 @@ def from_array(array: NDArray[Any]) -> Image.Image:
             "give [height, width] for grey, or [height, width, 3 or 4] for RGB or RGBA"
         )
     check_size(array.shape[1], array.shape[0])
+    if array.ndim == 3 and array.shape[2] == 4 and (array[..., 3] == array[0, 0, 3]).all():
+        array = array[..., :3]  # padding, or alpha on a scale of its own
     return Image.fromarray(_eight_bit(array))
 
 
 def _rgb(image: Image.Image) -> Image.Image:
     if image.mode == "F" or image.mode.startswith("I"):  # Pillow would clip these to 0..255
-        image = Image.fromarray(_eight_bit(np.asarray(image)))
+        grey = _eight_bit(np.asarray(image))
+        white_is_zero = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
+        image = Image.fromarray(255 - grey if white_is_zero else grey)
     elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         from PIL import ImageCms
 
@@ -78,8 +82,9 @@ def _eight_bit(values: NDArray[Any]) -> NDArray[np.uint8]:
         if low >= -0.2 * high and high <= 1.5 * white:
             return (values * (255 / white)).round().clip(0, 255).astype(np.uint8)
     elif low >= 0 and high < 2**16:
-        # Scanners keep 10 or 12 bits in 16, so the brightest pixel tells the depth.
-        return (values >> max(0, high.bit_length() - 8)).astype(np.uint8)
+        # Scanners keep 10 or 12 bits in 16, so the bright pixels tell the depth; a stuck one does not.
+        bright = int(np.quantile(values, 0.999))
+        return (values >> max(0, bright.bit_length() - 8)).clip(max=255).astype(np.uint8)
     raise PictureError(
         f"{values.dtype} pixels from {low:.4g} to {high:.4g} are ambiguous; "
         "give integers of up to 16 bits, or floats in 0..1 or 0..255"

@@ -9,7 +9,7 @@ from howold.ages import LEVEL
 from howold.ages.distribution import check_level
 from howold.errors import PictureError
 from howold.faces import MIN_SCORE, Detection, Detector, subject
-from howold.media import Picture, Source, open_picture
+from howold.media import Picture, Source, detached, open_picture
 from howold.media.folders import OnSkip, Sources, Unreadable, expand, is_folder, path_of
 from howold.models import DEFAULT, load_model
 from howold.parallel import map_in_order, map_list
@@ -26,6 +26,7 @@ class Estimator:
         level: the chance with which `Face.interval` holds the true age.
         min_size: a face smaller than this many pixels (the square root of its box's area) is counted, not judged.
         min_score: the least detector confidence that counts as a face.
+        thorough: also scan at full size, for faces that are small for their picture. Slower; use it for screening.
         cropped: each picture is one face, so give it an age even if the detector sees none.
         device: "cpu", "gpu" for any that ONNX Runtime offers, or "cuda", "migraphx", "directml" or "coreml".
     """
@@ -37,16 +38,15 @@ class Estimator:
         level: float = LEVEL,
         min_size: float = MIN_SIZE,
         min_score: float = MIN_SCORE,
+        thorough: bool = False,
         cropped: bool = False,
         device: str = "cpu",
     ) -> None:
         check_level(level)
         if not min_size >= 0:
             raise ValueError(f"min_size must be 0 or more, not {min_size}")
-        if not 0 <= min_score <= 1:
-            raise ValueError(f"min_score must be from 0 to 1, not {min_score}")
-        self.level, self.min_size, self.min_score, self.cropped = level, min_size, min_score, cropped
-        self._detector = Detector(device)
+        self.level, self.min_size, self.cropped = level, min_size, cropped
+        self._detector = Detector(min_score, thorough=thorough, device=device)
         self._model = load_model(model, device)
 
     def estimate(self, source: Source) -> Result:
@@ -66,7 +66,7 @@ class Estimator:
         A picture that cannot be read gives a result with `error` set, and the rest go on.
         `on_skip(path, reason)` is called for whatever a folder holds besides pictures.
         """
-        return map_in_order(self._attempt, expand(sources, on_skip), workers)
+        return map_in_order(self._attempt, map(_detach, expand(sources, on_skip)), workers)
 
     def _attempt(self, source: Source | Unreadable) -> Result:
         if isinstance(source, Unreadable):
@@ -78,14 +78,14 @@ class Estimator:
 
     def _estimate(self, source: Source, workers: int | None) -> Result:
         picture = open_picture(source)
-        found = self._detector.detect(picture, self.min_score, workers)
-        if self.cropped:
-            found = [subject(found, picture) or Detection.filling(picture)]
-        large = [face for face in found if face.size >= self.min_size]
+        found = self._detector.detect(picture, workers)
+        wanted = [subject(found, picture) or Detection.filling(picture)] if self.cropped else found
+        large = [face for face in wanted if face.size >= self.min_size]
         return Result(
             map_list(partial(self._judge, picture), large, workers),
             file=path_of(source),
-            small_faces=len(found) - len(large),
+            small_faces=len(wanted) - len(large),
+            other_faces=max(len(found) - len(wanted), 0),
             first_frame_only=picture.animated,
         )
 
@@ -93,6 +93,13 @@ class Estimator:
         answer = self._model.answer(self._model.view.crop(picture, face.landmarks))
         left, top, right, bottom = map(round, face.box)
         return Face(Box(left, top, right - left, bottom - top), face.score, answer, self.level)
+
+
+def _detach(source: Source | Unreadable) -> Source | Unreadable:
+    try:
+        return source if isinstance(source, Unreadable) else detached(source)
+    except PictureError as error:
+        return Unreadable(None, str(error))
 
 
 def estimate(source: Source, model: str | os.PathLike[str] = DEFAULT, **options: Any) -> Result:

@@ -84,6 +84,7 @@ class Result(list[Face]):
         *,
         file: str | None = None,
         small_faces: int = 0,
+        other_faces: int = 0,
         first_frame_only: bool = False,
         error: str | None = None,
     ) -> None:
@@ -92,10 +93,17 @@ class Result(list[Face]):
         """The picture's path, if it was given by one."""
         self.small_faces = small_faces
         """How many more faces were found but are too small to judge."""
+        self.other_faces = other_faces
+        """How many faces a `cropped` picture shows besides its subject."""
         self.first_frame_only = first_frame_only
         """The file has further frames or pages, which were not read."""
         self.error = error
         """Why the picture could not be read. Only a stream sets this; `estimate` raises instead."""
+
+    @property
+    def skipped_faces(self) -> int:
+        """How many faces were found but not judged."""
+        return self.small_faces + self.other_faces
 
     def __repr__(self) -> str:
         details = "".join(f", {name}={value!r}" for name, value in vars(self).items() if value)

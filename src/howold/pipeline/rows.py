@@ -23,7 +23,7 @@ class RowLayout:
         return [
             *("file", "status", "face", "x", "y", "width", "height", "score", *_AGE_COLUMNS),
             *(f"{column}_{age}" for age in self.over for column in ("over", "decision")),
-            *("small_faces", "first_frame_only", "message"),
+            *("skipped_faces", "first_frame_only", "message"),
             *(("distribution", "apparent_distribution") if self.distributions else ()),
         ]
 
@@ -33,7 +33,9 @@ class RowLayout:
         picture["file"] = result.file
         if result.error:
             return [picture | {"status": "error", "message": result.error}]
-        picture.update(small_faces=result.small_faces, first_frame_only=result.first_frame_only, message=_notes(result))
+        picture.update(
+            skipped_faces=result.skipped_faces, first_frame_only=result.first_frame_only, message=_notes(result)
+        )
         rows = [picture | {"status": "ok", "face": n} | self._fields(face) for n, face in enumerate(result, start=1)]
         return rows or [picture | {"status": "no_face"}]
 
@@ -52,8 +54,12 @@ class RowLayout:
 
 def _notes(result: Result) -> str | None:
     notes = []
-    if result.small_faces:
-        notes.append(f"{result.small_faces} face{'s' * (result.small_faces > 1)} too small to judge")
+    for count, why in (
+        (result.small_faces, "too small to judge"),
+        (result.other_faces, "beside the subject not judged"),
+    ):
+        if count:
+            notes.append(f"{count} face{'s' * (count > 1)} {why}")
     if result.first_frame_only:
         notes.append("only the first frame was read")
     if any(face.score is None for face in result):
