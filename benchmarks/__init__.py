@@ -1,0 +1,1 @@
+"""Measures howold beside its peer: `python -m benchmarks --help`."""

@@ -1,0 +1,72 @@
+"""Faces found and faces imagined, on pictures that the detector never trained on."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.contender import Contender
+from benchmarks.tables import table
+from howold.faces.boxes import areas, iou
+
+# Model-labelled: held-out object pictures whose detected faces are all people, dolls or drawings.
+# A picture that is not listed counts as false, so look at any that a new detector adds.
+PEOPLE = Path(__file__).with_name("objects_with_people.txt")
+
+
+def measure(ours: Contender, peer: Contender, data: Path, work: Path) -> Iterator[str]:
+    scenes = [data / "wider" / name for name in (data / "detection" / "wider_held_out.txt").read_text().split()]
+    objects = [data / "objects" / name for name in (data / "detection" / "objects_held_out.txt").read_text().split()]
+    people = PEOPLE.read_text().split()
+    photos = sorted((data / "formats" / "photos").iterdir())
+    faceless = sorted(path for kind in ("exif", "heic", "mpo") for path in (data / "formats" / kind).iterdir())
+    labels = _wider_labels(data)
+
+    columns = []
+    for contender in (ours, peer):
+        in_scenes, in_photos = contender.faces(scenes), contender.faces(photos)
+        false = [path.name for path in contender.faces(objects) if path.name not in people]
+        columns.append(
+            [
+                *(_recall_and_precision(scenes, in_scenes, labels, smallest) for smallest in (64, 32)),
+                f"{len(false)} of {len(objects)}",
+                ", ".join(str(len(in_photos[path])) for path in photos),
+                f"{len(ours.faces(faceless))} of {len(faceless)}" if contender is ours else "cannot read HEIC",
+            ]
+        )
+    titles = [
+        "WIDER held-out, faces of 64 px or more: recall / precision",
+        "The same, 32 px or more",
+        "Object pictures with a false face",
+        f"Faces in {', '.join(path.stem for path in photos)}",
+        "EXIF, HEIC and MPO files with a false face",
+    ]
+    yield table("Detection", ["", "howold", "Peer"], zip(titles, *columns, strict=True))
+
+
+def _wider_labels(data: Path) -> dict[Path, list[list[float]]]:
+    labels: dict[Path, list[list[float]]] = {}
+    for line in (data / "wider-labels" / "labelv2.txt").read_text().splitlines():
+        if line.startswith("#"):
+            boxes = labels[data / "wider" / line.split()[1]] = []
+        else:
+            boxes.append([float(value) for value in line.split()[:4]])
+    return labels
+
+
+def _recall_and_precision(scenes: list[Path], found: dict[Path, list[dict]], labels: dict, smallest: int) -> str:
+    """A match needs IoU 0.5. Matches of smaller faces, and smaller detections that match nothing, are ignored."""
+    hits = false = wanted = 0
+    for scene in scenes:
+        truth = np.array(labels[scene]).reshape(-1, 4)
+        counted, free = areas(truth) >= smallest**2, np.ones(len(truth))
+        wanted += counted.sum()
+        for face in sorted(found[scene], key=lambda face: -face["score"]):
+            box = np.array([face["x"], face["y"], face["x"] + face["width"], face["y"] + face["height"]])
+            overlap = iou(box, truth) * free
+            if overlap.max(initial=0) >= 0.5:
+                free[overlap.argmax()] = 0
+                hits += counted[overlap.argmax()]
+            else:
+                false += areas(box) >= smallest**2
+    return f"{hits / wanted:.1%} / {hits / (hits + false):.1%} of {wanted:,}"
