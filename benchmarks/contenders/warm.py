@@ -1,4 +1,4 @@
-"""`warm.py CONTENDER quick|thorough PICTURE...` prints the median seconds from a file to its ages, with the models loaded."""
+"""`warm.py CONTENDER quick|thorough PICTURE...` prints the median seconds from a file to its ages, once loaded."""
 
 import statistics
 import sys
