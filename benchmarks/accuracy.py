@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -12,11 +12,11 @@ from PIL import Image, ImageFilter
 from benchmarks.contender import Contender
 from benchmarks.reliability import AGES, plot_reliability
 from benchmarks.tables import table
-from howold.ages import Distribution
-from howold.datasets import Sample, read_fgnet, read_table, read_utkface
+from howold.ages import BAND_STARTS, Distribution
+from howold.datasets import DataSet, Sample, read_dataset
 from howold.faces.detection import prominence
 
-BANDS = list(pairwise([0, 3, 13, 20, 30, 40, 50, 60, 70, math.inf]))
+BANDS = list(pairwise([*BAND_STARTS, math.inf]))
 _OPTIONS = ["--quick", "--distribution", *(f"--over={age}" for age in AGES)]
 
 
@@ -41,12 +41,12 @@ class Judged:
 
 def measure(ours: Contender, peer: Contender, data: Path, work: Path) -> Iterator[str]:
     samples = {
-        "UTKFace": read_utkface(data / "utkface" / "test"),
-        "FG-NET": read_fgnet(data / "fgnet"),
-        "APPA-REAL real": read_table(data / "appa-real" / "test.csv"),
+        "UTKFace": read_dataset(data / "utkface" / "test"),
+        "FG-NET": read_dataset(data / "fgnet"),
+        "APPA-REAL real": read_dataset(data / "appa-real" / "test.csv"),
     }
     if (outside := data / "all-age-faces" / "labels.csv").exists():
-        samples["All-Age-Faces"] = read_table(outside)
+        samples["All-Age-Faces"] = read_dataset(outside)
     sets, theirs = _judge_sets(ours, samples, *_OPTIONS), _judge_sets(peer, samples)
     real = {name: sets[name] for name in samples}
 
@@ -66,18 +66,19 @@ def measure(ours: Contender, peer: Contender, data: Path, work: Path) -> Iterato
     yield plot_reliability([j.truth for j in pooled], [j.row for j in pooled], work / "reliability.png")
 
 
-def _judge_sets(contender: Contender, samples: dict[str, list[Sample]], *options: str) -> dict[str, list[Judged]]:
+def _judge_sets(contender: Contender, samples: dict[str, DataSet], *options: str) -> dict[str, list[Judged]]:
     sets = {}
     for name, labelled in samples.items():
         sets[name] = _judge(contender, labelled, *options)
-        if labelled[0].apparent_age:
+        if labelled.samples[0].apparent_age:
             sets[name.replace("real", "apparent")] = [Judged(j.sample, j.row, apparent=True) for j in sets[name]]
     return sets
 
 
-def _judge(contender: Contender, samples: Sequence[Sample], *options: str) -> list[Judged]:
-    faces = contender.faces(sorted({sample.path.parent for sample in samples}), *options)
-    return [Judged(sample, _central(faces[sample.path], sample.path)) for sample in samples]
+def _judge(contender: Contender, dataset: DataSet, *options: str) -> list[Judged]:
+    paths = [dataset.path(sample) for sample in dataset.samples]
+    faces = contender.faces(sorted({path.parent for path in paths}), *options)
+    return [Judged(sample, _central(faces[path], path)) for sample, path in zip(dataset.samples, paths, strict=True)]
 
 
 def _central(rows: list[dict], picture: Path) -> dict | None:
@@ -125,8 +126,8 @@ def _by_group(utkface: list[Judged]) -> str:
     """Groups differ in age, and error grows with age, so one age range is shown beside the whole."""
     rows = []
     for field in ("gender", "race"):
-        for name in sorted({getattr(j.sample, field) for j in utkface} - {None}):
-            group = [j for j in utkface if getattr(j.sample, field) == name]
+        for name in sorted({j.sample.groups.get(field) for j in utkface} - {None}):
+            group = [j for j in utkface if j.sample.groups.get(field) == name]
             adults = [j for j in group if 20 <= j.truth < 50]
             rows.append([name, f"{len(group):,}", _share_found(group), *_figures(group), _error_cell(adults)])
     header = ["Group", "Pictures", "Face found", *_FIGURES, "Ages 20-49: MAE, bias, coverage"]
@@ -165,7 +166,7 @@ def _age_checks(sets: dict[str, list[Judged]]) -> str:
     return table("Checking for 18", ["True age", "Set", "Faces", *checks], rows)
 
 
-def _degraded(ours: Contender, samples: list[Sample], work: Path) -> str:
+def _degraded(ours: Contender, dataset: DataSet, work: Path) -> str:
     """APPA-REAL's faces are about 165 px in pictures of 256."""
     changes: dict[str, Callable[[Image.Image], Image.Image]] = {
         **{f"Faces of about {px} px": lambda im, px=px: im.resize((px * 256 // 165,) * 2) for px in (48, 28, 12)},
@@ -173,10 +174,10 @@ def _degraded(ours: Contender, samples: list[Sample], work: Path) -> str:
     }
     rows = []
     for name, change in changes.items():
-        (folder := work / "degraded" / name).mkdir(parents=True, exist_ok=True)
-        copies = [Sample(folder / sample.path.name, sample.age) for sample in samples]
-        for sample, copy in zip(samples, copies, strict=True):
-            change(Image.open(sample.path)).save(copy.path, quality=90)
+        copies = replace(dataset, folder=work / "degraded" / name)
+        for sample in dataset.samples:
+            copies.path(sample).parent.mkdir(parents=True, exist_ok=True)
+            change(Image.open(dataset.path(sample))).save(copies.path(sample), quality=90)
         judged = _judge(ours, copies, "--min-size=0")
         rows.append([name, _share_found(judged), *_figures(judged)])
     return table("APPA-REAL real age, made small or blurred (`--min-size 0`)", ["", "Face found", *_FIGURES], rows)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import howold
-from howold.datasets import read_fgnet, read_table, read_utkface
+from howold.datasets import read_dataset
 from howold.media import open_picture
 
 FACE_COUNTS = {
@@ -41,12 +41,13 @@ def test_a_cut_off_heic_is_an_error(data):
 
 
 @pytest.mark.parametrize(
-    ("read", "place", "worst_mae"),
-    [(read_utkface, "utkface/test", 4.45), (read_fgnet, "fgnet", 3.65), (read_table, "appa-real/test.csv", 3.85)],
+    ("place", "worst_mae"),
+    [("utkface/test", 4.45), ("fgnet", 3.65), ("appa-real/test.csv", 3.85)],
 )
-def test_accuracy_and_coverage_hold(read, place, worst_mae, data):
-    samples = read(data / place)
-    results = howold.Estimator(cropped=True).stream(sample.path for sample in samples)
+def test_accuracy_and_coverage_hold(place, worst_mae, data):
+    dataset = read_dataset(data / place)
+    samples = dataset.samples
+    results = howold.Estimator(cropped=True).stream(map(dataset.path, samples))
     truth, age, low, high = np.array(
         [
             (s.apparent_age, face.apparent_age, *face.apparent_interval)

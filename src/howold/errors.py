@@ -1,5 +1,8 @@
 """The failures that howold explains to its user."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class HowoldError(Exception):
     """Something the user can put right; the message names the cause."""
@@ -11,3 +14,16 @@ class PictureError(HowoldError, ValueError):
 
 class ModelError(HowoldError, ValueError):
     """A model is unknown or damaged, or cannot run on the device that was asked for."""
+
+
+class DataError(HowoldError, ValueError):
+    """A table or data set cannot be read, or holds values that cannot be right."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Answers a failed import with the command that mends it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise HowoldError(f'this needs {error.name}; in your clone of howold, run: pip install ".[{extra}]"') from error

@@ -2,6 +2,16 @@
 
 from howold.ages.answer import Answer
 from howold.ages.calibration import Calibration, Widening
-from howold.ages.distribution import AGE_COUNT, FALSE_ACCEPT_RATE, LEVEL, Decision, Distribution
+from howold.ages.distribution import AGE_COUNT, BAND_STARTS, FALSE_ACCEPT_RATE, LEVEL, Decision, Distribution
 
-__all__ = ["AGE_COUNT", "FALSE_ACCEPT_RATE", "LEVEL", "Answer", "Calibration", "Decision", "Distribution", "Widening"]
+__all__ = [
+    "AGE_COUNT",
+    "BAND_STARTS",
+    "FALSE_ACCEPT_RATE",
+    "LEVEL",
+    "Answer",
+    "Calibration",
+    "Decision",
+    "Distribution",
+    "Widening",
+]

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 AGE_COUNT = 101
 EDGES = np.arange(AGE_COUNT + 1) - 0.5  # between whole years, age a is taken to cover a - 0.5 to a + 0.5
+BAND_STARTS = (0, 3, 13, 20, 30, 40, 50, 60, 70)  # the bands in which ages are calibrated and errors reported
 
 LEVEL = 0.9
 FALSE_ACCEPT_RATE = 0.01

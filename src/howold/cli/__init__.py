@@ -10,6 +10,8 @@ from PIL import Image
 
 from howold.cli.estimate import estimate
 from howold.cli.models import models
+from howold.cli.score import score
+from howold.cli.text import printable
 from howold.errors import HowoldError
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
@@ -26,12 +28,14 @@ class _Commands(click.Group):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(_PIPE_CLOSED)
         except HowoldError as error:
-            raise click.UsageError(str(error)) from error
+            raise click.UsageError("\n".join(map(printable, str(error).split("\n")))) from error
         except OSError as error:
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=_Commands, commands=[estimate, models], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands, commands=[estimate, models, score], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="howold", prog_name="howold")
 def commands() -> None:
     """How old is this face? Real and apparent age from photos, offline, with honest uncertainty."""

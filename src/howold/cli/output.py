@@ -8,11 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TextIO, cast
+from typing import Any, TextIO
 
 import click
 
-from howold.cli.text import printable, spreadsheet_path
+from howold.cli.text import prepare_stdout, printable, spreadsheet_path
 from howold.media.formats import SUFFIXES
 from howold.pipeline.rows import Row, RowLayout
 
@@ -115,9 +115,7 @@ def open_output(
     with ExitStack() as stack:
         file = stack.enter_context(_create(path)) if path else None
         if not file:
-            # Programs read UTF-8 whatever the locale; a table follows the terminal.
-            encoding = None if format_ == "table" else "utf-8"
-            cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding=encoding, errors="backslashreplace")
+            prepare_stdout(for_people=format_ == "table")
         separator = ""
 
         def emit(text: str) -> None:

@@ -1,6 +1,9 @@
 """Keeping users' text as text, wherever it is shown."""
 
+import sys
 import unicodedata
+from io import TextIOWrapper
+from typing import cast
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
@@ -19,3 +22,8 @@ def printable(text: str) -> str:
 def spreadsheet_path(path: str) -> str:
     """The same file, named so that a spreadsheet does not run the name as a formula."""
     return f"./{path}" if path.lstrip(" ").startswith(_FORMULA_STARTS) else path
+
+
+def prepare_stdout(*, for_people: bool) -> None:
+    """Programs read UTF-8 whatever the locale; a table follows the terminal."""
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding=None if for_people else "utf-8", errors="backslashreplace")

@@ -9,7 +9,7 @@ from typing import Any
 import click
 from safetensors.torch import load_file
 
-from howold.datasets import read_table, read_utkface
+from howold.datasets import read_dataset
 from howold.network import BUNDLED
 from howold.training import export
 from howold.training.calibrate import fit_calibration
@@ -56,7 +56,7 @@ def bundle(checkpoints: Path, data: Path, out: Path) -> None:
 
     DATA holds utkface/val and appa-real/val.csv. Calibration finds its faces with the package's own detector.
     """
-    samples = read_utkface(data / "utkface" / "val") + read_table(data / "appa-real" / "val.csv")
+    datasets = [read_dataset(data / "utkface" / "val"), read_dataset(data / "appa-real" / "val.csv")]
 
     detector, checkpoint = FaceNet(), checkpoints / "detector.safetensors"
     detector.load_state_dict(load_file(checkpoint))
@@ -68,7 +68,7 @@ def bundle(checkpoints: Path, data: Path, out: Path) -> None:
     graph, card = export.to_onnx(network, AGE_CARD["input"]["side"]), _signed(AGE_CARD, checkpoint)
     with TemporaryDirectory() as scratch:
         export.save(graph, card, uncalibrated := Path(scratch, "age.onnx"))
-        calibration = fit_calibration(uncalibrated, samples)
+        calibration = fit_calibration(uncalibrated, datasets)
     export.save(graph, card | {"calibration": asdict(calibration)}, out / "age.onnx")
     click.echo(calibration)
 

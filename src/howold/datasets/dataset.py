@@ -1,0 +1,51 @@
+"""The records that every layout is read into."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+OLDEST = 120
+
+Band = tuple[int, int]
+"""The first and last year of an age group."""
+
+ADIENCE_BANDS: tuple[Band, ...] = ((0, 2), (4, 6), (8, 12), (15, 20), (25, 32), (38, 43), (48, 53), (60, 100))
+
+
+def nearest_band(age: ArrayLike, bands: Sequence[Band]) -> NDArray[np.intp]:
+    """The index of the band that holds each age or, for an age between bands, of the nearest."""
+    boundaries = [(below[1] + above[0]) / 2 for below, above in pairwise(bands)]
+    return np.searchsorted(boundaries, np.asarray(age), side="right")
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """A picture and the labels of its large central face."""
+
+    name: str
+    """The picture's path within its data set."""
+    age: float | None = None
+    apparent_age: float | None = None
+    apparent_std: float | None = None
+    band: Band | None = None
+    person: str | None = None
+    groups: dict[str, str] = field(default_factory=dict)
+    """Whatever else the data set says, such as gender; used only to compare errors."""
+
+
+@dataclass(frozen=True)
+class DataSet:
+    name: str
+    folder: Path
+    samples: list[Sample]
+    label_source: str
+    bands: tuple[Band, ...] = ADIENCE_BANDS
+    """The age groups in which exact and 1-off accuracy are counted."""
+    notes: tuple[str, ...] = ()
+
+    def path(self, sample: Sample) -> Path:
+        return self.folder / sample.name

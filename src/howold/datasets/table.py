@@ -1,0 +1,165 @@
+"""Reading a table as people save it: any usual separator, title and blank rows, decimal commas, any letter case."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+from howold.errors import DataError, needs_extra
+
+Value = TypeVar("Value")
+Row = dict[str, str]
+Columns = Mapping[str, Sequence[str]]
+"""Our name for each column, with the headings that mean it, best first."""
+
+FILE_HEADINGS = (
+    "file",
+    "filename",
+    "file_name",
+    "path",
+    "image",
+    "image_name",
+    "image_path",
+    "picture",
+    "photo",
+    "img",
+)
+SUFFIXES = (".csv", ".tsv", ".xlsx")
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 30  # rows
+_NOTHING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_NAMED_FAULTS = 10
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    columns: list[str]
+    rows: dict[int, Row]
+    """By line number. Cells that say nothing, such as NA, are left out."""
+
+    def each(self, read: Callable[[Row], Value]) -> list[Value]:
+        """`read` of every row. The rows for which it raises ValueError are reported together, by line."""
+        values, faults = [], []
+        for line, row in self.rows.items():
+            try:
+                values.append(read(row))
+            except ValueError as error:
+                faults.append(f"  line {line}: {error}")
+        if faults:
+            more = [f"  and {len(faults) - _NAMED_FAULTS} more"] if len(faults) > _NAMED_FAULTS else []
+            raise DataError("\n".join([f"{self.path} has rows that cannot be used:", *faults[:_NAMED_FAULTS], *more]))
+        return values
+
+
+def number(row: Row, column: str, low: float, high: float) -> float | None:
+    """Ages never reach a thousand, so a comma in one is a decimal comma."""
+    if (text := row.get(column)) is None:
+        return None
+    if not _NUMBER.fullmatch(text):
+        raise ValueError(f"{column} {text!r} is not a number")
+    if not low <= (value := float(text.replace(",", "."))) <= high:
+        raise ValueError(f"{column} {text} is not from {low:g} to {high:g}")
+    return value
+
+
+def read_table(path: Path, known: Columns, headless: Mapping[int, Sequence[str]] | None = None) -> Table:
+    """The header is the first row that names a file column and another.
+
+    `headless` gives the columns of a table that has no header, by their number.
+    """
+    readings = _sheets(path) if path.suffix.lower() == ".xlsx" else _splittings(path)
+    for read in readings:
+        for index, (_, cells) in enumerate(read(_HEADER_WITHIN)):
+            headings = [heading(cell) for cell in cells]
+            if sum(map(bool, headings)) > 1 and not set(headings).isdisjoint(known["file"]):
+                return _table(path, _renamed(path, headings, known), read(None)[index + 1 :])
+    for read in readings:
+        for _, cells in read(1):
+            columns = (headless or {}).get(len(cells))
+            # With commas between the cells, a third one could be the decimals of the second.
+            split_number = len(cells) == 3 and cells[1].isdigit() and cells[2].isdigit()
+            if columns and _NUMBER.fullmatch(cells[1]) and not split_number:
+                return _table(path, list(columns), read(None))
+    raise DataError(f"{path} has no header with a column for the file ({', '.join(known['file'][:5])}) and one more")
+
+
+def heading(text: str) -> str:
+    """'Real Age (years)' and 'real_age' are one heading."""
+    return re.sub(r"\W+", "_", re.sub(r"\(.*?\)", "", text.casefold())).strip("_")
+
+
+Lines = list[tuple[int, list[str]]]
+Reading = Callable[[int | None], Lines]
+"""Gives that many of a table's rows that are not blank, or all of them."""
+
+
+def _splittings(path: Path) -> list[Reading]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise DataError(f'{path} is not UTF-8 text; save it as "CSV UTF-8" or as .xlsx') from error
+
+    def read(separator: str, count: int | None) -> Lines:
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        try:
+            return _filled(((reader.line_num, cells) for cells in reader), count)
+        except csv.Error as error:
+            raise DataError(f"{path}, line {reader.line_num}: {error}; is a quotation mark left open?") from error
+
+    return [partial(read, separator) for separator in _SEPARATORS]
+
+
+def _sheets(path: Path) -> list[Reading]:
+    with needs_extra("bench"):
+        from openpyxl import load_workbook
+    try:
+        with closing(load_workbook(path, read_only=True, data_only=True)) as book:
+            sheets = [[["" if cell is None else str(cell) for cell in row] for row in sheet.values] for sheet in book]
+    except Exception as error:  # a damaged workbook fails anywhere in the zip and XML readers
+        raise DataError(f"cannot read {path} as a workbook: {error}") from error
+    return [partial(_filled, list(enumerate(rows, start=1))) for rows in sheets]
+
+
+def _filled(lines: Iterable[tuple[int, list[str]]], count: int | None) -> Lines:
+    stripped = ((line, [cell.strip() for cell in cells]) for line, cells in lines)
+    return list(islice(((line, cells) for line, cells in stripped if any(cells)), count))
+
+
+def _renamed(path: Path, headings: list[str], known: Columns) -> list[str]:
+    if twice := sorted({name for name in headings if name and headings.count(name) > 1}):
+        raise DataError(f"{path} has more than one column named {', '.join(twice)}")
+    ours = {}
+    for name, synonyms in known.items():
+        if theirs := next((s for s in synonyms if s in headings and s not in ours), None):
+            ours[theirs] = name
+    # A heading that lost its meaning to a better one must not keep our name.
+    return [ours.get(name, f"{name}_column" if name in ours.values() else name) for name in headings]
+
+
+def _table(path: Path, columns: list[str], lines: Lines) -> Table:
+    rows = {}
+    for line, cells in lines:
+        if any(cells[len(columns) :]):
+            raise DataError(
+                f"{path}, line {line}: {len(cells)} cells under {len(columns)} columns; "
+                "a value that holds the separator, such as a decimal comma, needs quotation marks"
+            )
+        if any("\n" in cell for name, cell in zip(columns, cells, strict=False) if name == "file"):
+            raise DataError(f"{path}, up to line {line}: a file name spans lines; is a quotation mark left open?")
+        rows[line] = {
+            name: cell for name, cell in zip(columns, cells, strict=False) if name and cell.casefold() not in _NOTHING
+        }
+    if not rows:
+        raise DataError(f"{path} has a header but no rows")
+    return Table(path, [name for name in columns if name], rows)

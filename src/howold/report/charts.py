@@ -1,0 +1,137 @@
+"""The report's charts. A model keeps one colour in all of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.typing import ColorType
+
+from howold.report.tables import group_labels
+from howold.scoring import Scores, bootstrap
+from howold.scoring.metrics import METRICS, PAPER_METRICS
+from howold.scoring.scores import CUMULATIVE_YEARS, ModelScore
+
+STYLE: dict[Any, Any] = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "figure.constrained_layout.use": True,
+    "font.size": 9,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a dollar sign in a model's name is just that
+}
+_WIDTH = 10
+_HIGHER_IS_BETTER = ("r2", "ccc", "within_5")
+
+Models = list[tuple[str, ModelScore, ColorType]]
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    caption: str
+    figure: Figure
+
+
+def charts(scores: Scores) -> Iterator[Chart]:
+    """Make and save them under `matplotlib.rc_context(STYLE)`."""
+    answered = [(name, model) for name, model in scores.models.items() if model.answered]
+    models: Models = [(fill(name, 28), model, colormaps["tab10"](n % 10)) for n, (name, model) in enumerate(answered)]
+    if not models:
+        return
+    if scores.ranked_by == "mae":
+        yield Chart("bars", "The eight metrics of VLAgeBench, with 95% intervals.", _bars(models))
+        if len(models) > 1:
+            yield Chart("radar", "Each metric as a share of the best model's; the rim is best.", _radar(models))
+        yield Chart("scatter", "Predicted against true age; darker cells hold more faces.", _scatter(models))
+        yield Chart("cumulative", "The share of answers within so many years of the label.", _cumulative(models))
+    for number, column in enumerate(models[0][1].groups):
+        caption = f"By {column}, with 95% intervals." + " Groups can differ in age, which moves errors too." * bool(
+            number
+        )
+        yield Chart(f"by-{column}", caption, _by_group(scores, models, column))
+
+
+def _spread(figures: Sequence[bootstrap.Figure]) -> tuple[np.ndarray, np.ndarray]:
+    """Values, and the distances down and up to their intervals' ends."""
+    value, low, high = np.array([(f.value, f.low, f.high) for f in figures], dtype=float).T
+    return value, np.array([value - low, high - value]).clip(min=0)
+
+
+def _bars(models: Models) -> Figure:
+    figure = Figure(figsize=(_WIDTH, 1.6 + 0.6 * len(models)))
+    names, scores, colours = zip(*models, strict=True)
+    for axes, key in zip(figure.subplots(2, 4, sharey=True).flat, PAPER_METRICS, strict=True):
+        value, errors = _spread([score.figures[key] for score in scores])
+        axes.barh(range(len(names)), value, xerr=errors, color=colours, ecolor="0.2", tick_label=names)
+        axes.set(title=METRICS[key].title, ylim=(len(names) - 0.4, -0.6))
+    return figure
+
+
+def _radar(models: Models) -> Figure:
+    figure = Figure(figsize=(_WIDTH, 4))
+    axes = figure.add_subplot(projection="polar")
+    values = np.array([[model.figures[key].value for key in PAPER_METRICS] for _, model, _ in models], dtype=float)
+    higher = np.isin(PAPER_METRICS, _HIGHER_IS_BETTER)
+    merit = np.nan_to_num(np.where(higher, values.clip(min=0), 1 / (abs(values) + 1e-9)))
+    angles = np.linspace(0, 2 * np.pi, len(PAPER_METRICS) + 1)
+    for (_, _, colour), shares in zip(models, merit / merit.max(axis=0).clip(min=1e-12), strict=True):
+        axes.plot(angles, [*shares, shares[0]], color=colour)
+        axes.fill(angles, [*shares, shares[0]], color=colour, alpha=0.08)
+    axes.set_xticks(angles[:-1], [METRICS[key].title for key in PAPER_METRICS])
+    axes.set(ylim=(0, 1.02), yticklabels=[])
+    axes.tick_params(pad=16)
+    _legend(figure, models)
+    return figure
+
+
+def _scatter(models: Models) -> Figure:
+    columns = min(len(models), 3)
+    rows = -(-len(models) // columns)
+    figure = Figure(figsize=(_WIDTH, 3.4 * rows))
+    top = 5 + max(np.nanmax([model.pairs.truth, model.pairs.age]) for _, model, _ in models)
+    for number, (name, model, _) in enumerate(models, start=1):
+        axes = figure.add_subplot(rows, columns, number, aspect="equal")
+        known = ~np.isnan(model.pairs.truth + model.pairs.age)
+        edges = np.arange(-1.5, top + 2, 2)
+        counts = np.histogram2d(model.pairs.age[known], model.pairs.truth[known], [edges, edges])[0]
+        shade = np.ma.log(counts)
+        axes.pcolormesh(edges, edges, shade, cmap="Blues", vmin=-1.5, vmax=max(shade.max(), 1), rasterized=True)
+        axes.axline((0, 0), slope=1, color="0.3", linewidth=0.8)
+        axes.set(title=name, xlabel="Label", ylabel="Prediction")
+    return figure
+
+
+def _cumulative(models: Models) -> Figure:
+    figure = Figure(figsize=(_WIDTH, 3.2))
+    axes = figure.subplots()
+    for _, model, colour in models:
+        axes.plot(CUMULATIVE_YEARS, model.cumulative, color=colour, marker=".")
+    axes.set(xlabel="Error in years, at most", ylabel="Answers %", ylim=(0, 101), xticks=CUMULATIVE_YEARS[::5])
+    axes.grid(color="0.92")
+    _legend(figure, models)
+    return figure
+
+
+def _by_group(scores: Scores, models: Models, column: str) -> Figure:
+    labels, keys = group_labels(scores, column), ["mae", "mbe"] if scores.ranked_by == "mae" else ["exact"]
+    figure = Figure(figsize=(_WIDTH, 3.2))
+    for axes, key in zip(figure.subplots(1, len(keys), squeeze=False)[0], keys, strict=True):
+        for number, (_, model, colour) in enumerate(models):
+            value, errors = _spread([model.groups[column][label][key] for label in labels])
+            places = np.arange(len(labels)) + 0.5 * (number - (len(models) - 1) / 2) / len(models)
+            axes.errorbar(places, value, errors, color=colour, fmt="o", markersize=4)
+        axes.set_xticks(range(len(labels)), labels, rotation=35, ha="right", rotation_mode="anchor")
+        axes.set(ylabel=METRICS[key].title, xlim=(-0.5, len(labels) - 0.5))
+        axes.axhline(0, color="0.6", linewidth=0.8)
+    _legend(figure, models)
+    return figure
+
+
+def _legend(figure: Figure, models: Models) -> None:
+    swatches = [Patch(color=colour) for _, _, colour in models]
+    figure.legend(swatches, [name for name, _, _ in models], loc="outside right upper")

@@ -1,0 +1,53 @@
+"""Writing a folder of results: the figures, the tables, the charts and the page that holds them all."""
+
+import json
+from base64 import b64encode
+from io import BytesIO
+from pathlib import Path
+
+import matplotlib
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from howold import __version__
+from howold.report import tables
+from howold.report.charts import STYLE, Chart, charts
+from howold.report.published import quoted_table
+from howold.scoring import Scores
+from howold.scoring.bootstrap import DRAWS
+from howold.scoring.metrics import METRICS
+
+
+def write_report(scores: Scores, folder: Path, chart_format: str | None = None) -> None:
+    """With `chart_format`, each chart is also saved on its own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    pictures = []
+    with matplotlib.rc_context(STYLE):
+        for chart in charts(scores):
+            pictures.append((chart.caption, _data_url(chart)))
+            if chart_format:
+                chart.figure.savefig(folder / f"{chart.name}.{chart_format}", dpi=200)
+    templates = Environment(loader=PackageLoader("howold.report", ""), autoescape=True, undefined=StrictUndefined)
+    page = templates.get_template("page.html").render(
+        scores=scores,
+        ranking=METRICS[scores.ranked_by].title,
+        boards=tables.leaderboards(scores),
+        duels=tables.comparisons(scores),
+        quoted=quoted_table(scores.dataset.name),
+        pictures=pictures,
+        groups=[tables.by_group(scores, column) for column in next(iter(scores.models.values())).groups],
+        draws=DRAWS,
+        version=__version__,
+    )
+    files = {
+        "metrics.json": json.dumps(scores.as_json(), indent=2, ensure_ascii=False) + "\n",
+        "tables.md": "\n".join(table.markdown() for table in tables.for_print(scores)),
+        "tables.tex": "\n".join(table.latex() for table in tables.for_print(scores)),
+        "report.html": page,
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def _data_url(chart: Chart) -> str:
+    chart.figure.savefig(file := BytesIO(), format="svg", dpi=150, metadata={"Date": None})
+    return "data:image/svg+xml;base64," + b64encode(file.getvalue()).decode()

@@ -1,0 +1,172 @@
+"""Scores as rows of text, and those as plain, Markdown or LaTeX tables."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from howold.scoring import Scores
+from howold.scoring.bootstrap import Figure
+from howold.scoring.metrics import METRICS, PAPER_METRICS
+from howold.scoring.scores import GROUP_METRICS
+
+_LATEX = {
+    **{char: f"\\{char}" for char in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
+    **{
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "[": "{[}",
+        "]": "{]}",
+        "±": r"$\pm$",
+        "²": "$^2$",
+        "ε": r"$\epsilon$",
+    },
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    detail: str = ""
+    """An interval or a count, shown smaller where the medium allows."""
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.detail})" if self.detail else self.text
+
+
+@dataclass(frozen=True)
+class TextTable:
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+
+    def lines(self) -> list[list[str]]:
+        return [self.header, *([" ".join(str(cell).split()) for cell in row] for row in self.rows)]
+
+    def transposed(self) -> "TextTable":
+        """A column for each model, which suits a terminal."""
+        names, *columns = zip(*self.rows, strict=True)
+        rows = [[Cell(title), *cells] for title, cells in zip(self.header[1:], columns, strict=True)]
+        return TextTable(self.title, ["", *map(str, names)], rows)
+
+    def plain(self) -> list[str]:
+        widths = [max(map(len, column)) for column in zip(*self.lines(), strict=True)]
+        return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in self.lines()]
+
+    def markdown(self) -> str:
+        header, *rows = ([re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", text) for text in line] for line in self.lines())
+        return "".join(f"| {' | '.join(line)} |\n" for line in (header, ["---"] * len(header), *rows))
+
+    def latex(self) -> str:
+        """Needs the booktabs package."""
+        header, *rows = (
+            " & ".join(text.translate(str.maketrans(_LATEX)) for text in line) + r" \\" for line in self.lines()
+        )
+        columns = "l" + "r" * (len(self.header) - 1)
+        return "\n".join(
+            [
+                rf"\begin{{tabular}}{{{columns}}}",
+                r"\toprule",
+                header,
+                r"\midrule",
+                *rows,
+                r"\bottomrule",
+                r"\end{tabular}",
+                "",
+            ]
+        )
+
+
+def figure_cell(figure: Figure, key: str) -> Cell:
+    digits = METRICS[key].decimals
+    if figure.value is None:
+        return Cell("-")
+    return Cell(
+        f"{figure.value:.{digits}f}",
+        "" if figure.low is None else f"{figure.low:.{digits}f} to {figure.high:.{digits}f}",
+    )
+
+
+def ranking(scores: Scores) -> TextTable:
+    key, common = scores.ranked_by, max(model.on_common.n for model in scores.models.values())
+    header = ["Model", "Answered", METRICS[key].title, f"On the {common:,} that all answered"]
+    rows = [
+        [
+            Cell(name),
+            Cell(f"{model.answered:,} of {scores.asked:,}"),
+            figure_cell(model.figures[key], key),
+            figure_cell(model.on_common, key),
+        ]
+        for name, model in scores.models.items()
+    ]
+    width = 4 if any(model.answered > common for model in scores.models.values()) else 3
+    return TextTable("Ranking", header[:width], [row[:width] for row in rows])
+
+
+def metrics(scores: Scores, keys: Sequence[str] = tuple(METRICS), title: str = "Metrics") -> TextTable:
+    """Leaves out the metrics that no model has."""
+    keys = [key for key in keys if any(model.figures[key].value is not None for model in scores.models.values())]
+    rows = [
+        [Cell(name), *(figure_cell(model.figures[key], key) for key in keys)] for name, model in scores.models.items()
+    ]
+    return TextTable(title, ["Model", *(METRICS[key].title for key in keys)], rows)
+
+
+def leaderboards(scores: Scores) -> list[TextTable]:
+    """In parts, each narrow enough for a page."""
+    further = [key for key in METRICS if key not in PAPER_METRICS]
+    parts = [metrics(scores, PAPER_METRICS, "The eight metrics"), metrics(scores, further, "Further metrics")]
+    return [ranking(scores), *(table for table in parts if len(table.header) > 1)]
+
+
+def comparisons(scores: Scores) -> TextTable:
+    rows = [
+        [
+            Cell(c.first),
+            Cell(c.second),
+            figure_cell(c.difference, scores.ranked_by),
+            Cell(f"{c.difference.n:,}"),
+            Cell("<0.001" if c.p_adjusted < 0.001 else f"{c.p_adjusted:.3f}"),
+            Cell("real" if c.is_real else "could be chance"),
+        ]
+        for c in scores.comparisons
+    ]
+    header = [
+        "Model",
+        "Against",
+        f"Difference in {METRICS[scores.ranked_by].title}",
+        "Pictures",
+        "Adjusted p",
+        "Verdict",
+    ]
+    return TextTable("Which differences are real", header, rows)
+
+
+def for_print(scores: Scores) -> list[TextTable]:
+    return leaderboards(scores) + ([comparisons(scores)] if scores.comparisons else [])
+
+
+def by_group(scores: Scores, column: str) -> TextTable:
+    rows = [
+        (label, name, model.groups[column][label])
+        for label in group_labels(scores, column)
+        for name, model in scores.models.items()
+    ]
+    keys = [key for key in GROUP_METRICS if any(figures[key].n for _, _, figures in rows)]
+    return TextTable(
+        f"By {column}",
+        [column.capitalize(), "Model", "Answers", *(METRICS[key].title for key in keys)],
+        [
+            [
+                Cell(label),
+                Cell(name),
+                Cell(f"{figures[scores.ranked_by].n:,}"),
+                *(figure_cell(figures[key], key) for key in keys),
+            ]
+            for label, name, figures in rows
+        ],
+    )
+
+
+def group_labels(scores: Scores, column: str) -> list[str]:
+    return list(next(iter(scores.models.values())).groups[column])

@@ -1,0 +1,79 @@
+"""Uncertainty from drawing people, not pictures: one person's photos share their errors."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import TypeVar
+
+import numpy as np
+
+from howold.scoring.metrics import Array
+
+Key = TypeVar("Key", bound=Hashable)
+People = Sequence[Hashable]
+"""Who is in each picture."""
+
+DRAWS = 2000
+_FEWEST_PEOPLE = 5
+_CELLS_AT_ONCE = 4_000_000
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A value with its 95% interval and the number of answers behind it. What is undefined is None."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    n: int
+
+    @classmethod
+    def of(cls, draws: Array, n: int) -> "Figure":
+        """`draws` starts with the value on the data as they are."""
+        if not np.isfinite(draws[0]):
+            return cls(None, None, None, n)
+        defined = draws[1:][np.isfinite(draws[1:])]
+        low, high = np.percentile(defined, [2.5, 97.5]).tolist() if n > 1 and len(defined) else (None, None)
+        return cls(float(draws[0]), low, high, n)
+
+
+def resampled_means(terms: Mapping[Key, Array], people: People) -> dict[Key, Array]:
+    """Each term's mean over its known pictures, then the same for every draw. The draws depend only on `people`."""
+    numbers: dict[Hashable, int] = {}
+    person = np.array([numbers.setdefault(name, len(numbers)) for name in people])
+    count = len(numbers)
+    totals = np.empty((2 * len(terms), count))
+    for row, values in enumerate(terms.values()):
+        totals[2 * row] = np.bincount(person, np.nan_to_num(values), count)
+        totals[2 * row + 1] = np.bincount(person, ~np.isnan(values), count)
+
+    rng, sums = np.random.default_rng(0), [totals.sum(axis=1, keepdims=True)]
+    at_once = max(1, _CELLS_AT_ONCE // count)
+    for start in range(0, DRAWS, at_once):
+        drawn = [
+            np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(min(at_once, DRAWS - start))
+        ]
+        sums.append(totals @ np.array(drawn, dtype=np.float64).T)
+    both = np.concatenate(sums, axis=1)
+    with np.errstate(invalid="ignore"):
+        return dict(zip(terms, both[0::2] / both[1::2], strict=True))
+
+
+def p_value(draws: Array, people: int) -> float:
+    """Two-sided, for a true value of zero, with the draws' spread as the standard error."""
+    if people < _FEWEST_PEOPLE or draws[0] == 0:
+        return 1.0
+    error = float(np.nanstd(draws[1:])) * math.sqrt(people / (people - 1))
+    t = abs(draws[0]) / max(error, 1e-12)
+    freedom = people - 1  # Wallace's approximation of Student's t, which matters when people are few
+    z = math.sqrt(freedom * math.log1p(t**2 / freedom)) * (8 * freedom + 1) / (8 * freedom + 3)
+    return 2 * NormalDist().cdf(-z)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusts so that the chance of any false claim among all the tests is at most the chosen level."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
+    return adjusted.clip(max=1).tolist()

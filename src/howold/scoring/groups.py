@@ -1,0 +1,55 @@
+"""The groups of pictures between which errors are compared."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howold.ages import BAND_STARTS
+from howold.datasets import DataSet
+from howold.datasets.table import heading
+from howold.errors import DataError
+from howold.scoring.metrics import Array
+
+Groups = dict[str, NDArray[np.bool_]]
+
+_USUAL_COLUMNS = ("gender", "sex", "race", "ethnicity")
+_MOST_GROUPS = 30
+
+
+def groupings(dataset: DataSet, truth: Array, asked: Sequence[str]) -> dict[str, Groups]:
+    """Age bands, gender and race where the data set has them, and the columns asked for."""
+    available = list(dict.fromkeys(column for sample in dataset.samples for column in sample.groups))
+    if unknown := [column for column in asked if heading(column) not in available]:
+        raise DataError(
+            f"{dataset.name} has no column {unknown[0]} to group by; it has {', '.join(available) or 'none'}"
+        )
+    found = {"age": _by_age(dataset, truth)}
+    for column in available:
+        if column in _USUAL_COLUMNS or column in map(heading, asked):
+            found[column] = _by_value(column, [sample.groups.get(column, "") for sample in dataset.samples])
+    return {
+        name: {label: members for label, members in groups.items() if members.any()} for name, groups in found.items()
+    }
+
+
+def _by_age(dataset: DataSet, truth: Array) -> Groups:
+    if np.isnan(truth).all():
+        return {f"{a}-{b}": np.array([s.band == (a, b) for s in dataset.samples]) for a, b in dataset.bands}
+    groups = {f"{start}-{end - 1}": (start <= truth) & (truth < end) for start, end in pairwise(BAND_STARTS)}
+    return groups | {f"{BAND_STARTS[-1]}+": truth >= BAND_STARTS[-1]}
+
+
+def _by_value(column: str, values: list[str]) -> Groups:
+    spellings = {value.casefold(): value for value in reversed(values) if value}
+    if len(spellings) <= _MOST_GROUPS:
+        folded = np.array([value.casefold() for value in values])
+        return {spellings[key]: folded == key for key in sorted(spellings)}
+    try:
+        numbers = np.array([float(value.replace(",", ".") or "nan") for value in values])
+    except ValueError as error:
+        raise DataError(f"{column} has {len(spellings)} values; a column of text can have {_MOST_GROUPS}") from error
+    edges = np.unique(np.nanquantile(numbers, [0, 0.25, 0.5, 0.75, 1]))
+    quarter = np.where(np.isnan(numbers), -1, np.digitize(numbers, edges[1:-1]))
+    return {f"{low:.4g} to {high:.4g}": quarter == index for index, (low, high) in enumerate(pairwise(edges))}

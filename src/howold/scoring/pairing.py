@@ -1,0 +1,56 @@
+"""Setting each label beside the matching estimate."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from howold.datasets import DataSet, Sample
+from howold.datasets.dataset import nearest_band
+from howold.scoring.metrics import LEGAL_AGE, Array, Pairs
+from howold.scoring.predictions import Predictions
+
+TARGETS = ("real", "apparent")
+
+
+def has_label(sample: Sample, target: str) -> bool:
+    if target == "apparent":
+        return sample.apparent_age is not None
+    return sample.age is not None or sample.band is not None
+
+
+def kind_given(predictions: Predictions, wanted: str) -> str:
+    """`wanted`, unless the model gives only the other kind of age, which then stands in."""
+    given = [kind for kind in TARGETS if not np.isnan(getattr(predictions, kind)[:, 0]).all()]
+    return wanted if wanted in given or not given else given[0]
+
+
+def pair(dataset: DataSet, predictions: Predictions, target: str) -> Pairs:
+    samples = dataset.samples
+    age, low, high = getattr(predictions, kind_given(predictions, target)).T
+    apparent_truth = _array(sample.apparent_age for sample in samples)
+    truth = apparent_truth if target == "apparent" else _array(sample.age for sample in samples)
+    youngest, oldest = (
+        np.where(np.isnan(truth) & (target == "real"), _array(s.band and s.band[end] for s in samples), truth)
+        for end in (0, 1)
+    )
+    # Only a real age, or a band that lies wholly on one side, says who is a minor.
+    is_minor = np.select([oldest < LEGAL_AGE, youngest >= LEGAL_AGE], [1, 0], np.nan)
+    return Pairs(
+        truth,
+        age,
+        low,
+        high,
+        true_band=_band_index(youngest, dataset),
+        band=_band_index(age, dataset),
+        is_minor=is_minor if target == "real" else np.full(len(samples), np.nan),
+        apparent_error=getattr(predictions, kind_given(predictions, "apparent"))[:, 0] - apparent_truth,
+        spread=_array(sample.apparent_std for sample in samples),
+    )
+
+
+def _array(values: Iterable[float | None]) -> Array:
+    return np.array(list(values), dtype=np.float64)  # None becomes NaN
+
+
+def _band_index(ages: Array, dataset: DataSet) -> Array:
+    return np.where(np.isnan(ages), np.nan, nearest_band(ages, dataset.bands))

@@ -1,0 +1,150 @@
+"""Reading tables of predictions, and pairing their rows with labelled pictures."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howold.datasets import DataSet
+from howold.datasets.table import FILE_HEADINGS, Columns, Row, Table, number, read_table
+from howold.datasets.tabled import PERSON_HEADINGS, labels_of
+from howold.errors import DataError
+from howold.media.formats import SUFFIXES
+
+_ESTIMATES = ("age", "age_low", "age_high", "apparent_age", "apparent_low", "apparent_high")
+_COLUMNS: Columns = {
+    "file": FILE_HEADINGS,
+    "age": ("predicted_age", "prediction", "predicted", "pred_age", "pred", "estimated_age", "estimate", "age"),
+    "true_age": ("true_age", "real_age", "actual_age", "truth", "label", "age"),
+    "person": PERSON_HEADINGS,
+}
+_LABELS = {"true_age": "age", "true_apparent_age": "apparent_age"}
+_OF_THE_ANSWER = {*_ESTIMATES, "model", "status", "message", "face", "x", "y", "width", "height", "score"}
+_ANSWERED = ("ok", "answered", "success")
+# A regressor may stray a little outside real ages, but -1 and 999 are how failures get written as numbers.
+_LOWEST, _HIGHEST = -0.99, 150
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One model's answers, in the order of the data set's samples. What it did not give is NaN."""
+
+    real: NDArray[np.float64]
+    """[samples, 3]: the age, and the ends of its interval."""
+    apparent: NDArray[np.float64]
+    failures: Counter[str]
+
+
+@dataclass(frozen=True)
+class Run:
+    dataset: DataSet
+    models: dict[str, Predictions]
+    notes: list[str]
+
+
+def read_predictions(paths: Sequence[Path], truth: DataSet | None = None) -> Run:
+    """A table's models are named by its `model` column, or else by its file. Without `truth`, it holds the labels."""
+    tables = [read_table(path, _COLUMNS, headless={2: ("file", "age")}) for path in paths]
+    for table in tables:
+        if not {"age", "apparent_age"} & set(table.columns):
+            raise DataError(f"{table.path} has no column named age or prediction; it has {', '.join(table.columns)}")
+    run = Run(truth or _own_labels(tables[0]), {}, [])
+    stems = [path.stem for path in paths]
+    for table in tables:
+        _add(run, table, table.path.stem if stems.count(table.path.stem) == 1 else str(table.path))
+    return run
+
+
+def _own_labels(table: Table) -> DataSet:
+    if _LABELS.keys().isdisjoint(table.columns):
+        raise DataError(f"{table.path} has no true_age column, so name the labels with --truth")
+    # A column that differs between the rows of one picture describes the answer, not the picture.
+    values = defaultdict(set)
+    for row in table.rows.values():
+        for column in table.columns:
+            values[row.get("file"), column].add(row.get(column))
+    varying = {column for (_, column), found in values.items() if len(found) > 1} - _LABELS.keys()
+    kept = {column: _LABELS.get(column, column) for column in table.columns if column not in _OF_THE_ANSWER | varying}
+    rows = {line: {kept[column]: row[column] for column in row if column in kept} for line, row in table.rows.items()}
+    return labels_of(Table(table.path, list(kept.values()), rows))
+
+
+def _add(run: Run, table: Table, default_name: str) -> None:
+    finder, count = _Finder(run.dataset), len(run.dataset.samples)
+    values: dict[str, NDArray[np.float64]] = defaultdict(lambda: np.full((count, len(_ESTIMATES)), np.nan))
+    statuses: dict[str, dict[int, str]] = defaultdict(dict)
+    unlabelled, further_faces = [], []
+
+    def read(row: Row) -> None:
+        if "file" not in row:
+            raise ValueError("the file is missing")
+        if row.get("face", "1") != "1":
+            return further_faces.append(row["file"])
+        model, index = row.get("model", default_name), finder.find(row["file"])
+        answers, seen = values[model], statuses[model]  # a model that matches nothing is still listed
+        if index is None:
+            return unlabelled.append(row["file"])
+        if index in seen:
+            raise ValueError(f"{model} has a second prediction for {run.dataset.samples[index].name}")
+        seen[index] = row.get("status", "ok").lower()
+        if seen[index] in _ANSWERED:
+            answers[index] = [number(row, column, _LOWEST, _HIGHEST) for column in _ESTIMATES]
+            if any(answers[index, low] > answers[index, low + 1] for low in (1, 4)):
+                raise ValueError("an interval's low end is above its high end")
+            if np.isnan(answers[index, ::3]).all():
+                seen[index] = "empty"
+        return None
+
+    table.each(read)
+    if not any(statuses.values()):
+        example = run.dataset.samples[0].name
+        raise DataError(f"no file in {table.path} is one of {run.dataset.name}, whose names are like {example}")
+    for model, answers in values.items():
+        if model in run.models:
+            raise DataError(f"the model {model} is in more than one table")
+        failures = Counter(status for status in statuses[model].values() if status not in _ANSWERED)
+        failures["missing"] += count - len(statuses[model])
+        run.models[model] = Predictions(answers[:, :3], answers[:, 3:], +failures)
+    if unlabelled:
+        run.notes.append(
+            f"Rows of {table.path.name} with no label, not scored: {len(unlabelled)}, such as {unlabelled[0]}."
+        )
+    if further_faces:
+        run.notes.append(
+            f"Pictures in {table.path.name} with several faces: {len(set(further_faces))}. The largest is scored."
+        )
+
+
+class _Finder:
+    """Two names are one picture when one ends in the whole of the other, so val/1.jpg is never train/1.jpg."""
+
+    def __init__(self, dataset: DataSet) -> None:
+        self._whole: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        self._endings: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        self._exact = {sample.name: index for index, sample in enumerate(dataset.samples)}
+        for name, index in self._exact.items():
+            parts = _parts(name)
+            self._whole[parts].append(index)
+            for start in range(1, len(parts)):
+                self._endings[parts[start:]].append(index)
+
+    def find(self, name: str) -> int | None:
+        if name in self._exact:
+            return self._exact[name]
+        parts = _parts(name)
+        longest_first = (self._whole.get(parts[start:]) for start in range(len(parts)))
+        found = self._whole.get(parts) or self._endings.get(parts) or next(filter(None, longest_first), [])
+        if len(found) > 1:
+            raise ValueError(f"{name} could be any of {len(found)} labelled pictures; give more of its path")
+        return found[0] if found else None
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    """Regardless of letter case, the kind of slash, how accents are stored and the picture's suffix."""
+    name = unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
+    stem = name.rpartition(".")[0] if name.endswith(SUFFIXES) else name
+    return tuple(part for part in stem.split("/") if part not in ("", "."))

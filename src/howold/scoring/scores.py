@@ -1,0 +1,180 @@
+"""Scoring a run: every model's figures, by group too, and which differences between models are real."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from itertools import combinations, compress
+from typing import Any
+
+import numpy as np
+
+from howold.datasets import DataSet
+from howold.errors import DataError
+from howold.scoring.bootstrap import Figure, People, holm, p_value, resampled_means
+from howold.scoring.groups import Groups, groupings
+from howold.scoring.metrics import METRICS, Array, Metric, Pairs, terms, within
+from howold.scoring.pairing import has_label, kind_given, pair
+from howold.scoring.predictions import Run
+
+CUMULATIVE_YEARS = range(21)
+SIGNIFICANCE = 0.05
+GROUP_METRICS = ("mae", "mbe", "exact", "interval_coverage")
+
+
+@dataclass(frozen=True)
+class ModelScore:
+    pairs: Pairs
+    answered: int
+    failures: dict[str, int]
+    figures: dict[str, Figure]
+    on_common: Figure
+    """The ranking metric, on the pictures that every model answered."""
+    groups: dict[str, dict[str, dict[str, Figure]]]
+    """By column, then group, then metric."""
+    cumulative: list[float]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    first: str
+    second: str
+    difference: Figure
+    """The first's ranking metric less the second's, on the pictures that both answered."""
+    p_adjusted: float
+
+    @property
+    def is_real(self) -> bool:
+        return self.p_adjusted < SIGNIFICANCE
+
+
+@dataclass(frozen=True)
+class Scores:
+    dataset: DataSet
+    target: str
+    ranked_by: str
+    asked: int
+    models: dict[str, ModelScore]
+    """Best first."""
+    comparisons: list[Comparison]
+    notes: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        """Each model's name, with its figures."""
+        return {name: self._model_json(name, model) for name, model in self.models.items()}
+
+    def _model_json(self, name: str, model: ModelScore) -> dict[str, Any]:
+        return {
+            "target": self.target,
+            "n": model.answered,
+            "asked": self.asked,
+            "coverage": model.answered / self.asked,
+            "failures": model.failures,
+            **{key: figure.value for key, figure in model.figures.items()},
+            "intervals": {key: [f.low, f.high] for key, f in model.figures.items() if f.low is not None},
+            "counts": {key: figure.n for key, figure in model.figures.items()},
+            f"{self.ranked_by}_on_common": asdict(model.on_common),
+            "cumulative_score": model.cumulative,
+            "groups": {
+                column: {label: {key: asdict(f) for key, f in row.items() if f.n} for label, row in groups.items()}
+                for column, groups in model.groups.items()
+            },
+            "ahead_of": {
+                c.second: asdict(c.difference) | {"p_adjusted": c.p_adjusted, "real": c.is_real}
+                for c in self.comparisons
+                if c.first == name
+            },
+        }
+
+
+def score(run: Run, target: str | None = None, by: Sequence[str] = ()) -> Scores:
+    """`target` is the kind of label to score against: by default real ages, if the data set has any."""
+    dataset = run.dataset
+    target = target or ("real" if any(has_label(sample, "real") for sample in dataset.samples) else "apparent")
+    asked = np.array([has_label(sample, target) for sample in dataset.samples])
+    if not asked.any():
+        raise DataError(f"{dataset.name} has no {target} ages")
+    pairs = {name: pair(dataset, predictions, target) for name, predictions in run.models.items()}
+    truth = next(iter(pairs.values())).truth
+    ranked_by = "exact" if np.isnan(truth[asked]).any() else "mae"  # bands have no MAE
+    parts = {name: terms(model_pairs) for name, model_pairs in pairs.items()}
+    ranking = {name: part[METRICS[ranked_by].term] for name, part in parts.items()}
+    ranking = {name: values for name, values in ranking.items() if not np.isnan(values).all()}
+    common = asked & ~np.isnan(list(ranking.values())).any(axis=0)
+    people = [sample.person or index for index, sample in enumerate(dataset.samples)]
+    groups = groupings(dataset, truth, by)
+
+    models = {}
+    for name, part in parts.items():
+        overall = _figures(part, METRICS, {"all": asked, "common": common}, people)
+        by_group = {column: _figures(part, GROUP_METRICS, members, people) for column, members in groups.items()}
+        failures = dict(run.models[name].failures)
+        on_common = overall["common"][ranked_by]
+        answered = overall["all"][ranked_by].n
+        models[name] = ModelScore(
+            pairs[name], answered, failures, overall["all"], on_common, by_group, _cumulative(part["error"])
+        )
+    best_first = sorted(models, key=lambda name: _rank(models[name], ranked_by))
+    comparisons = _compare({name: ranking[name] for name in best_first if name in ranking}, METRICS[ranked_by], people)
+    notes = [*dataset.notes, *run.notes, *_caveats(run, target, unlabelled=int((~asked).sum()))]
+    return Scores(
+        dataset, target, ranked_by, int(asked.sum()), {name: models[name] for name in best_first}, comparisons, notes
+    )
+
+
+def _figures(
+    part: dict[str, Array], keys: Collection[str], groups: Groups, people: People
+) -> dict[str, dict[str, Figure]]:
+    needed = part if any(METRICS[key].formula for key in keys) else {METRICS[key].term for key in keys}
+    subsets = {
+        (label, term): np.where(members, part[term], np.nan) for label, members in groups.items() for term in needed
+    }
+    means = resampled_means(subsets, people)
+
+    def figure(label: str, metric: Metric) -> Figure:
+        with np.errstate(all="ignore"):
+            return Figure.of(
+                metric.of({term: means[label, term] for term in needed}), _count(subsets[label, metric.term])
+            )
+
+    return {label: {key: figure(label, METRICS[key]) for key in keys} for label in groups}
+
+
+def _compare(ranking: dict[str, Array], metric: Metric, people: People) -> list[Comparison]:
+    differences = {(a, b): metric.scale * (ranking[a] - ranking[b]) for a, b in combinations(ranking, 2)}
+    if not differences:
+        return []
+    draws = resampled_means(differences, people)
+    p_values = [
+        p_value(draws[duel], people=len(set(compress(people, ~np.isnan(values)))))
+        for duel, values in differences.items()
+    ]
+    return [
+        Comparison(*duel, Figure.of(draws[duel], _count(differences[duel])), p)
+        for duel, p in zip(differences, holm(p_values), strict=True)
+    ]
+
+
+def _count(values: Array) -> int:
+    return int((~np.isnan(values)).sum())
+
+
+def _cumulative(errors: Array) -> list[float]:
+    return [100 * float(np.nanmean(within(errors, years))) for years in CUMULATIVE_YEARS] if _count(errors) else []
+
+
+def _rank(model: ModelScore, ranked_by: str) -> float:
+    """On the pictures that all answered, so that skipping the hard ones gains nothing."""
+    value = model.on_common.value if model.on_common.n else model.figures[ranked_by].value
+    return math.inf if value is None else value if ranked_by == "mae" else -value
+
+
+def _caveats(run: Run, target: str, unlabelled: int) -> Iterator[str]:
+    if unlabelled:
+        yield f"Pictures with no {target} age, not scored: {unlabelled}."
+    for name, predictions in run.models.items():
+        if (given := kind_given(predictions, target)) != target:
+            column = "age" if given == "real" else "apparent_age"
+            yield f"{name} gives no {target} age as such, so its {column} stands in."
+    if not any(sample.person for sample in run.dataset.samples):
+        yield "The labels do not say who is who, so intervals draw pictures, and are too narrow if people recur."
+    yield "Whether a model was trained on these pictures is unknown."

@@ -1,0 +1,128 @@
+import openpyxl
+import pytest
+
+from howold.datasets import Sample, read_dataset
+from howold.errors import DataError
+
+
+def written(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return folder
+
+
+CLEAN = [Sample("zoë.jpg", 23.5, groups={"site": "A, B"}), Sample("sub/b.jpg", 0, groups={"site": "C"})]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'file,age,site\nzoë.jpg,23.5,"A, B"\nsub/b.jpg,0,C\n',
+        "\ufeffFile Name;AGE (years);Site\r\nzoë.jpg;23,5;A, B\r\nsub\\b.jpg;0;C\r\n",
+        "sep=;\nAges, 2026;;\n;;\nimage;age;site;\n\nzoë.jpg ; 23,5 ;A, B;\n;;\nsub/b.jpg;0,0;C;\n",
+        "site\tage\tpath\nA, B\t23.5\tzoë.jpg\nC\t0\tsub/b.jpg",
+        ',file,age,site\n0,zoë.jpg,"23,5","A, B"\n1,sub/b.jpg,0,C\n2,sub/b.jpg,0,C\n',
+    ],
+)
+def test_a_table_as_people_save_it_reads_as_a_clean_one(text, tmp_path):
+    assert read_dataset(written(tmp_path, {"mine.csv": text})).samples == CLEAN
+
+
+def test_a_workbook_reads_as_a_clean_table(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet()
+    for row in (["Study 4"], [], ["File", "Age", "Site"], ["zoë.jpg", 23.5, "A, B"], ["sub/b.jpg", 0, "C"]):
+        sheet.append(row)
+    book.save(tmp_path / "mine.xlsx")
+    assert read_dataset(tmp_path / "mine.xlsx").samples == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (
+            "file,age\na.jpg,\n\nb.jpg,-3\nc.jpg,old\n",
+            "(?s)line 2: a.jpg has no age.*line 4: age -3.*line 5: age 'old'",
+        ),
+        ("file,age\na.jpg,23,5\n", "line 2: 3 cells under 2 columns"),
+        ("a.jpg,23,5\n", "no header"),
+        ('file,age\n"a.jpg,3\nb.jpg,4\n', "quotation mark"),
+        ("file,age\na.jpg,3\na.jpg,4\n", "line 3: a.jpg is listed again"),
+        ("file,age,Age\na.jpg,3,4\n", "more than one column named age"),
+        ("file,height\na.jpg,3\n", "no column named age"),
+        ("file,age\n", "no rows"),
+        ("file,age\nzoë.jpg,3\n".encode("cp1252"), "not UTF-8"),
+    ],
+)
+def test_a_doubtful_table_is_refused_with_its_cause(text, cause, tmp_path):
+    with pytest.raises(DataError, match=cause):
+        read_dataset(written(tmp_path, {"mine.csv": text}))
+
+
+@pytest.mark.parametrize(
+    ("name", "title", "labels"),
+    [
+        ("25_1_2_20170116174525125.jpg.chip.jpg", "UTKFace", (25, None, {"gender": "female", "race": "Asian"})),
+        ("39_1_20170116174525125.jpg.chip.jpg", "UTKFace", (39, None, {"gender": "female"})),
+        ("55_0_0_20170116232725357jpg.chip.jpg", "UTKFace", (55, None, {"gender": "male", "race": "White"})),
+        ("images/001A00b.JPG", "FG-NET", (0, "001", {})),
+        ("Album2/00013_00M19.JPG", "MORPH-II", (19, "00013", {"gender": "male"})),
+        ("14_Some_Name_0001.jpg", "CACD", (14, "Some_Name", {})),
+        ("01/nm0000001_rm124825600_1899-5-10_1968.jpg", "IMDB-WIKI", (69, "nm0000001", {})),
+        ("00/10049200_1891-09-16_1958.jpg", "IMDB-WIKI", (66, "10049200", {})),
+    ],
+)
+def test_labels_in_file_names(name, title, labels, tmp_path):
+    dataset = read_dataset(written(tmp_path, {name: "", "._litter.jpg": ""}))
+    (sample,) = dataset.samples
+    assert (dataset.name, sample.name, (sample.age, sample.person, sample.groups)) == (title, name, labels)
+
+
+def test_impossible_ages_in_names_are_left_out_and_counted(tmp_path):
+    dataset = read_dataset(written(tmp_path, {"1_1990-01-01_2010.jpg": "", "2_1990-01-01_1950.jpg": ""}))
+    assert len(dataset.samples) == 1 and "2_1990-01-01_1950.jpg" in dataset.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"Train.csv": "image_1.jpg;25.5;4.25\n"}, [(None, 25.5, 4.25, None)]),
+        ({"train_gt.csv": "", "test_gt.csv": "image,mean,stdv\n1.jpg,23.2,0\n"}, [(None, 23.2, 0, None)]),
+        (
+            {
+                "gt_avg_test.csv": "file_name,num_ratings,apparent_age_avg,apparent_age_std,real_age\n"
+                "1.jpg,9,5.5,1.5,4\n"
+            },
+            [(4, 5.5, 1.5, None)],
+        ),
+        (
+            {
+                "gt_test.csv": "file_name,real_age,apparent_age,worker_age,worker_gender\n"
+                "1.jpg,4,4,30,m\n1.jpg,4,6,40,f\n"
+            },
+            [(4, 5, 1, None)],
+        ),
+        (
+            {"fairface_label_val.csv": "file,age,service_test\n1.jpg,03-Sep,1\n2.jpg,Oct-19,1\n3.jpg,more than 70,1\n"},
+            [(None, None, None, band) for band in [(3, 9), (10, 19), (70, 120)]],
+        ),
+        (
+            {
+                "fold_0_data.txt": "user_id\toriginal_image\tface_id\tage\tgender\nu\ta.jpg\t1\t(25, 23)\tf\n",
+                "fold_1_data.txt": "user_id\toriginal_image\tface_id\tage\nu\tb.jpg\t2\t45\nu\tc.jpg\t3\tNone\n",
+            },
+            [(None, None, None, band) for band in [(25, 32), (38, 43)]],
+        ),
+    ],
+    ids=["LAP-2015", "LAP-2016", "APPA-REAL", "APPA-REAL votes", "FairFace", "Adience"],
+)
+def test_official_tables(files, expected, tmp_path):
+    samples = read_dataset(written(tmp_path, files)).samples
+    assert [(s.age, s.apparent_age, s.apparent_std, s.band) for s in samples] == expected
+
+
+def test_an_unknown_folder_is_refused(tmp_path):
+    with pytest.raises(DataError, match="no table of labels"):
+        read_dataset(written(tmp_path, {"IMG_0001.jpg": ""}))
