@@ -13,6 +13,7 @@ WHOLE_DECODE_PIXELS = 2_800_000  # a larger JPEG is first decoded as an overview
 _OVERVIEW_PIXELS = 1_300_000
 # Enlarging a decoded copy this much costs no accuracy, and saves decoding the file again.
 _HARMLESS_ENLARGEMENT = 1.6
+_MOST_SHRINK_SAMPLED = 2.5  # beyond this, the 2 x 2 samples behind a pixel of a crop would leave gaps
 
 
 class Picture:
@@ -61,7 +62,7 @@ class Picture:
         _, image = self._copy_for(abs(step) * _HARMLESS_ENLARGEMENT, spare)
         x_scale, y_scale = image.width / self.width, image.height / self.height
         shrink, left, top = abs(step) * x_scale, 0, 0
-        if (reduction := math.ceil(shrink / 2)) > 1:  # leaves at most two pixels to each of the crop's
+        if (reduction := math.ceil(shrink / _MOST_SHRINK_SAMPLED)) > 1:
             corners = [origin + step * side * corner for corner in (0, 1, 1j, 1 + 1j)]
             left, right = _span([corner.real * x_scale for corner in corners], image.width)
             top, bottom = _span([corner.imag * y_scale for corner in corners], image.height)

@@ -44,6 +44,7 @@ def to_onnx(network: nn.Module, side: int, *, any_multiple: bool = False) -> onn
     )
     assert program is not None
     model = program.model_proto
+    _keep_gates_in_blocked_layout(model.graph)
     _drop_traces(model.graph)
     _store_weights_as_halves(model.graph)
     return model
@@ -56,6 +57,38 @@ def save(model: onnx.ModelProto, card: dict[str, Any], path: Path) -> None:
     partial = path.with_name(f"{path.name}.partial")
     partial.write_bytes(model.SerializeToString())
     partial.replace(path)
+
+
+def _keep_gates_in_blocked_layout(graph: onnx.GraphProto) -> None:
+    """Rewrites squeeze-and-excite gates, exactly, into operators that ONNX Runtime runs in its convolutions' layout.
+
+    Otherwise it reorders each gated tensor twice, which is 3% of MobileNetV3's time.
+    """
+    shapes = {value.name: [dim.dim_value for dim in value.type.tensor_type.shape.dim] for value in graph.value_info}
+    for node in list(graph.node):
+        source, result = shapes.get(node.input[0] if node.input else "", []), shapes.get(node.output[0], [])
+        if node.op_type == "ReduceMean" and len(source) == 4 and result[1:] == [source[1], 1, 1]:
+            node.op_type = "GlobalAveragePool"
+            del node.input[1:], node.attribute[:]
+        elif (
+            node.op_type == "Mul"
+            and len(source) == 4
+            and all(source[1:])
+            and shapes.get(node.input[1], [])[1:] == [source[1], 1, 1]
+        ):
+            gate = node.input[1]
+            graph.initializer.append(
+                numpy_helper.from_array(np.array([1, 1, *source[2:]], np.float32), f"{gate}.scales")
+            )
+            spread = helper.make_node(
+                "Resize",
+                [gate, "", f"{gate}.scales"],
+                [f"{gate}.spread"],
+                coordinate_transformation_mode="asymmetric",
+                nearest_mode="floor",
+            )
+            graph.node.insert(list(graph.node).index(node), spread)
+            node.input[1] = spread.output[0]
 
 
 def _drop_traces(graph: onnx.GraphProto) -> None:
