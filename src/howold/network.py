@@ -80,7 +80,6 @@ def _open_session(path: Path, device: str) -> Any:
     options = runtime.SessionOptions()
     # These networks are too small to share between cores; pictures run side by side instead.
     options.intra_op_num_threads = 1
-    options.enable_cpu_mem_arena = False  # no slower, and a large picture's memory is given back
     options.add_free_dimension_override_by_name("batch", 1)  # known shapes let it fuse more
     options.log_severity_level = 3
     try:
