@@ -37,6 +37,15 @@ def test_a_workbook_reads_as_a_clean_table(tmp_path):
         sheet.append(row)
     book.save(tmp_path / "mine.xlsx")
     assert read_dataset(tmp_path / "mine.xlsx").samples == CLEAN
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "mine.xlsx")
+    with pytest.raises(DataError, match="on 2 sheets"):
+        read_dataset(tmp_path / "mine.xlsx")
+
+
+def test_ages_between_a_users_bands_form_groups_of_their_own(tmp_path):
+    dataset = read_dataset(written(tmp_path, {"mine.csv": "file,age\na.jpg,13-17\nb.jpg,25+\n"}))
+    assert dataset.bands == ((0, 12), (13, 17), (18, 24), (25, 120))
 
 
 @pytest.mark.parametrize(
@@ -51,7 +60,10 @@ def test_a_workbook_reads_as_a_clean_table(tmp_path):
         ('file,age\n"a.jpg,3\nb.jpg,4\n', "quotation mark"),
         ("file,age\na.jpg,3\na.jpg,4\n", "line 3: a.jpg is listed again"),
         ("file,age,Age\na.jpg,3,4\n", "more than one column named age"),
-        ("file,height\na.jpg,3\n", "no column named age"),
+        ("file,Age (months)\na.jpg,3\n", "the age in years"),
+        ('file,age,note\na.jpg,3,"big\nb.jpg,4,\n', "quotation mark"),
+        ("file,age\na.jpg,3\nb.jpg,70+\n", "mixes bands"),
+        ("file,age\na.jpg,18+\nb.jpg,25-34\n", "overlap"),
         ("file,age\n", "no rows"),
         ("file,age\nzoë.jpg,3\n".encode("cp1252"), "not UTF-8"),
     ],

@@ -16,7 +16,7 @@ def scored(samples, **models):
     predictions = {}
     for name, answers in models.items():
         real = np.array([a if isinstance(a, tuple) else (a, None, None) for a in answers], dtype=float)
-        predictions[name] = Predictions(real, np.full_like(real, np.nan), {})
+        predictions[name] = Predictions(real, np.full_like(real, np.nan), ["empty"] * len(samples))
     return score(Run(DataSet("made", None, samples, "made up"), predictions, []))
 
 
@@ -112,6 +112,10 @@ def test_only_real_differences_are_called_real():
     a, b, c = 40 + np.random.default_rng(3).normal(0, [[4], [4], [8]], (3, 400))
     verdicts = {frozenset((c.first, c.second)): c.is_real for c in scored(aged([40] * 400), a=a, b=b, c=c).comparisons}
     assert verdicts == {frozenset("ab"): False, frozenset("ac"): True, frozenset("bc"): True}
+
+
+def test_one_person_gives_no_interval():
+    assert figures(aged([20] * 9, ["p"] * 9), range(20, 29))["intervals"] == {}
 
 
 def test_skipping_hard_pictures_gains_no_rank():

@@ -35,6 +35,8 @@ def test_failures_are_counted_never_scored(scored):
     [
         ("file,age\na.jpg,-1\n", "line 2: age -1 is not from"),
         ("file,age\na.jpg,20\nA.jpg,21\n", "line 3: model has a second prediction"),
+        ("file,age,model_age\na.jpg,20,25\n", "either age or model_age"),
+        ("file,face,age\na.jpg,0,25\n", "line 2: face 0"),
         ("file,age\nz.jpg,20\n", "no file in .* is one of truth.csv"),
         ("file,age,age_low,age_high\na.jpg,20,25,15\n", "low end is above"),
     ],
@@ -55,6 +57,18 @@ def test_each_label_meets_the_matching_estimate(scored):
     assert [scores.as_json()["model"]["mae"] for scores in both] == [1, 3]
     stand_in = scored("file,age\na.jpg,21\n", truth, target="apparent")
     assert stand_in.as_json()["model"]["mae"] == 9 and any("stands in" in note for note in stand_in.notes)
+
+
+def test_labels_beside_a_prediction_are_never_scored_as_answers(scored):
+    found = scored("file,age,apparent_age,prediction\na.jpg,20,22,29\n", truth=None, target="apparent").as_json()
+    assert found["model"]["mae"] == 7
+
+
+def test_every_picture_is_in_one_group(scored):
+    rows = [f"{n},30,31,{'none' if n % 2 else 'yes'},{max(0, n - 150) * 1e-3 + 1.7e9}" for n in range(200)]
+    scores = scored("\n".join(["file,true_age,age,glasses,time", *rows]), truth=None, by=["glasses", "time"])
+    for groups in scores.as_json()["model"]["groups"].values():
+        assert sum(group["mae"]["n"] for group in groups.values()) == 200
 
 
 def test_a_table_may_hold_its_own_labels_and_groups(scored):

@@ -46,7 +46,6 @@ def score(
     # Imported here, so that `howold estimate` starts no slower for them.
     from howold import scoring
     from howold.datasets import read_dataset
-    from howold.datasets.table import heading
     from howold.report import tables
 
     if charts and not out:
@@ -61,12 +60,7 @@ def score(
     if format_ == "json":
         click.echo(json.dumps(scores.as_json(), indent=2, ensure_ascii=False))
     elif format_ == "table":
-        shown = [
-            tables.ranking(scores),
-            tables.metrics(scores).transposed(),
-            *([tables.comparisons(scores)] if scores.comparisons else []),
-            *(tables.by_group(scores, heading(column)) for column in by),
-        ]
+        shown = [tables.ranking(scores), tables.metrics(scores).transposed(), *tables.details(scores)]
         click.echo(printable(f"{scores.dataset.name}, {scores.target} ages, with 95% intervals"))
         for table in (table for table in shown if table.rows):
             click.echo("\n" + "\n".join(map(printable, table.plain())))

@@ -19,6 +19,8 @@ def read_dataset(path: Path, layout: str | None = None) -> DataSet:
     """`path` is a table or a folder. Raises DataError, by row, for missing or impossible labels."""
     if layout not in (None, *LAYOUTS):
         raise DataError(f"unknown layout {layout!r}; choose from {', '.join(LAYOUTS)}")
+    if layout not in (None, "table") and not path.is_dir():
+        raise DataError(f"the layout {layout} is that of a folder, and {path} is a file")
     dataset = _read_folder(path, layout) if path.is_dir() else read_labels(path)
     if not dataset.samples:
         raise DataError(f"{path} holds no labelled pictures in the layout of {dataset.name}")

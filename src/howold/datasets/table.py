@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,6 +17,9 @@ Value = TypeVar("Value")
 Row = dict[str, str]
 Columns = Mapping[str, Sequence[str]]
 """Our name for each column, with the headings that mean it, best first."""
+Lines = list[tuple[int, list[str]]]
+Reading = Callable[[int | None], Lines]
+"""Gives that many of a table's rows that are not blank, or all of them."""
 
 FILE_HEADINGS = (
     "file",
@@ -36,6 +39,7 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30  # rows
 _NOTHING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
 _NAMED_FAULTS = 10
 
 
@@ -44,7 +48,9 @@ class Table:
     path: Path
     columns: list[str]
     rows: dict[int, Row]
-    """By line number. Cells that say nothing, such as NA, are left out."""
+    """By line number, without empty cells."""
+    headings: dict[str, str] = field(default_factory=dict)
+    """What the file calls each column."""
 
     def each(self, read: Callable[[Row], Value]) -> list[Value]:
         """`read` of every row. The rows for which it raises ValueError are reported together, by line."""
@@ -60,9 +66,15 @@ class Table:
         return values
 
 
+def given(row: Row, column: str) -> str | None:
+    """The cell, unless it is one of the ways of writing that there is no value."""
+    text = row.get(column, "")
+    return None if text.casefold() in _NOTHING else text
+
+
 def number(row: Row, column: str, low: float, high: float) -> float | None:
     """Ages never reach a thousand, so a comma in one is a decimal comma."""
-    if (text := row.get(column)) is None:
+    if (text := given(row, column)) is None:
         return None
     if not _NUMBER.fullmatch(text):
         raise ValueError(f"{column} {text!r} is not a number")
@@ -72,34 +84,42 @@ def number(row: Row, column: str, low: float, high: float) -> float | None:
 
 
 def read_table(path: Path, known: Columns, headless: Mapping[int, Sequence[str]] | None = None) -> Table:
-    """The header is the first row that names a file column and another.
+    """The header is the first row that names a file column and another that is `known`.
 
     `headless` gives the columns of a table that has no header, by their number.
     """
-    readings = _sheets(path) if path.suffix.lower() == ".xlsx" else _splittings(path)
-    for read in readings:
-        for index, (_, cells) in enumerate(read(_HEADER_WITHIN)):
-            headings = [heading(cell) for cell in cells]
-            if sum(map(bool, headings)) > 1 and not set(headings).isdisjoint(known["file"]):
-                return _table(path, _renamed(path, headings, known), read(None)[index + 1 :])
+    is_workbook = path.suffix.lower() == ".xlsx"
+    readings = _sheets(path) if is_workbook else _splittings(path)
+    found = [(read, header) for read in readings if (header := _header(read(_HEADER_WITHIN), known))]
+    if is_workbook and len(found) > 1:
+        raise DataError(f"{path} has a table on {len(found)} sheets; save the one that you mean on its own")
+    for read, (index, headings) in found:
+        return _table(path, _renamed(path, headings, known), headings, read(None)[index + 1 :])
     for read in readings:
         for _, cells in read(1):
             columns = (headless or {}).get(len(cells))
             # With commas between the cells, a third one could be the decimals of the second.
             split_number = len(cells) == 3 and cells[1].isdigit() and cells[2].isdigit()
-            if columns and _NUMBER.fullmatch(cells[1]) and not split_number:
-                return _table(path, list(columns), read(None))
-    raise DataError(f"{path} has no header with a column for the file ({', '.join(known['file'][:5])}) and one more")
+            if columns and (_NUMBER.fullmatch(cells[1]) or not cells[1]) and not split_number:
+                return _table(path, list(columns), list(columns), read(None))
+    raise DataError(
+        f"{path} has no header with a column for the file ({', '.join(known['file'][:5])}) "
+        f"and one for the age in years ({', '.join(known['age'])})"
+    )
+
+
+def _header(lines: Lines, known: Columns) -> tuple[int, list[str]] | None:
+    others = {synonym for name, synonyms in known.items() if name != "file" for synonym in synonyms}
+    for index, (_, cells) in enumerate(lines):
+        headings = [heading(cell) for cell in cells]
+        if not set(headings).isdisjoint(known["file"]) and not others.isdisjoint(headings):
+            return index, headings
+    return None
 
 
 def heading(text: str) -> str:
     """'Real Age (years)' and 'real_age' are one heading."""
-    return re.sub(r"\W+", "_", re.sub(r"\(.*?\)", "", text.casefold())).strip("_")
-
-
-Lines = list[tuple[int, list[str]]]
-Reading = Callable[[int | None], Lines]
-"""Gives that many of a table's rows that are not blank, or all of them."""
+    return re.sub(r"\W+", "_", re.sub(r"\((in )?(years?|yrs?|y)\)", "", text.casefold())).strip("_")
 
 
 def _splittings(path: Path) -> list[Reading]:
@@ -111,7 +131,7 @@ def _splittings(path: Path) -> list[Reading]:
         raise DataError(f'{path} is not UTF-8 text; save it as "CSV UTF-8" or as .xlsx') from error
 
     def read(separator: str, count: int | None) -> Lines:
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=count is None)
         try:
             return _filled(((reader.line_num, cells) for cells in reader), count)
         except csv.Error as error:
@@ -147,7 +167,7 @@ def _renamed(path: Path, headings: list[str], known: Columns) -> list[str]:
     return [ours.get(name, f"{name}_column" if name in ours.values() else name) for name in headings]
 
 
-def _table(path: Path, columns: list[str], lines: Lines) -> Table:
+def _table(path: Path, columns: list[str], headings: list[str], lines: Lines) -> Table:
     rows = {}
     for line, cells in lines:
         if any(cells[len(columns) :]):
@@ -155,11 +175,9 @@ def _table(path: Path, columns: list[str], lines: Lines) -> Table:
                 f"{path}, line {line}: {len(cells)} cells under {len(columns)} columns; "
                 "a value that holds the separator, such as a decimal comma, needs quotation marks"
             )
-        if any("\n" in cell for name, cell in zip(columns, cells, strict=False) if name == "file"):
-            raise DataError(f"{path}, up to line {line}: a file name spans lines; is a quotation mark left open?")
         rows[line] = {
-            name: cell for name, cell in zip(columns, cells, strict=False) if name and cell.casefold() not in _NOTHING
+            name: _CONTROLS.sub(" ", cell) for name, cell in zip(columns, cells, strict=False) if name and cell
         }
     if not rows:
         raise DataError(f"{path} has a header but no rows")
-    return Table(path, [name for name in columns if name], rows)
+    return Table(path, [name for name in columns if name], rows, dict(zip(columns, headings, strict=True)))

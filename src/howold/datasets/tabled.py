@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from howold.datasets.dataset import ADIENCE_BANDS, OLDEST, Band, DataSet, Sample, nearest_band
-from howold.datasets.table import FILE_HEADINGS, Columns, Row, Table, number, read_table
+from howold.datasets.table import FILE_HEADINGS, Columns, Row, Table, given, number, read_table
 from howold.errors import DataError
 
 PERSON_HEADINGS = ("person", "person_id", "subject", "subject_id", "identity", "id_num")
 _COLUMNS: Columns = {
     "file": (*FILE_HEADINGS, "original_image"),
-    "age": ("true_age", "real_age", "actual_age", "age", "age_years", "label"),
+    "age": ("true_age", "real_age", "actual_age", "age_true", "age", "age_years"),
     "apparent_age": ("true_apparent_age", "apparent_age_avg", "apparent_age", "mean"),
     "apparent_std": ("apparent_std", "apparent_age_std", "stdv", "std"),
     "person": PERSON_HEADINGS,
@@ -51,9 +51,13 @@ def labels_of(table: Table) -> DataSet:
         table.path.name, _picture_folder(table.path, samples[0]), samples, f"as given in {table.path.name}"
     )
     if bands := sorted({sample.band for sample in samples if sample.band}):
-        dataset = replace(dataset, bands=tuple(bands))
+        if exact := next((sample for sample in samples if sample.age is not None), None):
+            raise DataError(
+                f"{table.path} mixes bands, such as {bands[0][0]}-{bands[0][1]}, with ages, as for {exact.name}"
+            )
+        dataset = replace(dataset, bands=_all_bands(bands, table.path))
     if "service_test" in table.columns:
-        return replace(dataset, name="FairFace", bands=_FAIRFACE_BANDS, label_source="age bands judged by a crowd")
+        return replace(dataset, name="FairFace", label_source="age bands judged by a crowd")
     if "num_ratings" in table.columns:
         return replace(dataset, name="APPA-REAL", label_source=_APPA_LABELS)
     return dataset
@@ -62,7 +66,7 @@ def labels_of(table: Table) -> DataSet:
 def _sample(row: Row) -> Sample:
     if "file" not in row:
         raise ValueError("the file is missing")
-    if "age" not in row and "apparent_age" not in row:
+    if not (given(row, "age") or given(row, "apparent_age")):
         raise ValueError(f"{row['file']} has no age")
     band = _band(row.get("age", ""))
     return Sample(
@@ -71,7 +75,7 @@ def _sample(row: Row) -> Sample:
         apparent_age=number(row, "apparent_age", 0, OLDEST),
         apparent_std=number(row, "apparent_std", 0, OLDEST),
         band=band,
-        person=row.get("person"),
+        person=given(row, "person"),
         groups={column: value for column, value in row.items() if column not in _COLUMNS},
     )
 
@@ -87,6 +91,20 @@ def _band(text: str) -> Band | None:
     if not first <= last <= OLDEST:
         raise ValueError(f"age {text} is not a possible band")
     return first, last
+
+
+def _all_bands(used: list[Band], path: Path) -> tuple[Band, ...]:
+    """Ages that no label's band holds still need a group, or every answer would fall into a labelled one."""
+    for usual in (ADIENCE_BANDS, _FAIRFACE_BANDS):
+        if set(used) <= set(usual):
+            return usual
+    bands: list[Band] = []
+    for first, last in [*used, (OLDEST + 1, OLDEST + 1)]:
+        free = bands[-1][1] + 1 if bands else 0
+        if first < free:
+            raise DataError(f"{path} has bands that overlap: {bands[-1][0]}-{bands[-1][1]} and {first}-{last}")
+        bands += [(free, first - 1)] * (free < first) + [(first, last)]
+    return tuple(bands[:-1])
 
 
 def _picture_folder(table: Path, first: Sample) -> Path:

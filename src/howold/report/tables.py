@@ -16,6 +16,7 @@ _LATEX = {
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "[": "{[}",
+        "*": "{*}",
         "]": "{]}",
         "±": r"$\pm$",
         "²": "$^2$",
@@ -142,8 +143,13 @@ def comparisons(scores: Scores) -> TextTable:
     return TextTable("Which differences are real", header, rows)
 
 
+def details(scores: Scores) -> list[TextTable]:
+    """The comparisons, if there are any, and the groups that were asked for."""
+    return [comparisons(scores)] * bool(scores.comparisons) + [by_group(scores, column) for column in scores.by]
+
+
 def for_print(scores: Scores) -> list[TextTable]:
-    return leaderboards(scores) + ([comparisons(scores)] if scores.comparisons else [])
+    return leaderboards(scores) + details(scores)
 
 
 def by_group(scores: Scores, column: str) -> TextTable:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from statistics import NormalDist
 from typing import TypeVar
 
@@ -29,13 +30,19 @@ class Figure:
     n: int
 
     @classmethod
-    def of(cls, draws: Array, n: int) -> "Figure":
-        """`draws` starts with the value on the data as they are."""
+    def of(cls, draws: Array, values: Array, people: People) -> "Figure":
+        """`draws` starts with the value on the data as they are; `values` is NaN for pictures with no part."""
+        n = int((~np.isnan(values)).sum())
         if not np.isfinite(draws[0]):
             return cls(None, None, None, n)
         defined = draws[1:][np.isfinite(draws[1:])]
-        low, high = np.percentile(defined, [2.5, 97.5]).tolist() if n > 1 and len(defined) else (None, None)
+        enough = len(defined) and count_people(values, people) >= _FEWEST_PEOPLE
+        low, high = np.percentile(defined, [2.5, 97.5]).tolist() if enough else (None, None)
         return cls(float(draws[0]), low, high, n)
+
+
+def count_people(values: Array, people: People) -> int:
+    return len(set(compress(people, (~np.isnan(values)).tolist())))
 
 
 def resampled_means(terms: Mapping[Key, Array], people: People) -> dict[Key, Array]:

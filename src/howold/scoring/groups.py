@@ -21,14 +21,15 @@ _MOST_GROUPS = 30
 def groupings(dataset: DataSet, truth: Array, asked: Sequence[str]) -> dict[str, Groups]:
     """Age bands, gender and race where the data set has them, and the columns asked for."""
     available = list(dict.fromkeys(column for sample in dataset.samples for column in sample.groups))
-    if unknown := [column for column in asked if heading(column) not in available]:
+    if unknown := [column for column in asked if heading(column) not in ("age", *available)]:
         raise DataError(
             f"{dataset.name} has no column {unknown[0]} to group by; it has {', '.join(available) or 'none'}"
         )
     found = {"age": _by_age(dataset, truth)}
     for column in available:
-        if column in _USUAL_COLUMNS or column in map(heading, asked):
-            found[column] = _by_value(column, [sample.groups.get(column, "") for sample in dataset.samples])
+        values = [sample.groups.get(column, "") for sample in dataset.samples]
+        if column in map(heading, asked) or (column in _USUAL_COLUMNS and len(set(values)) <= _MOST_GROUPS):
+            found[column] = _by_value(column, values)
     return {
         name: {label: members for label, members in groups.items() if members.any()} for name, groups in found.items()
     }
@@ -50,6 +51,8 @@ def _by_value(column: str, values: list[str]) -> Groups:
         numbers = np.array([float(value.replace(",", ".") or "nan") for value in values])
     except ValueError as error:
         raise DataError(f"{column} has {len(spellings)} values; a column of text can have {_MOST_GROUPS}") from error
-    edges = np.unique(np.nanquantile(numbers, [0, 0.25, 0.5, 0.75, 1]))
-    quarter = np.where(np.isnan(numbers), -1, np.digitize(numbers, edges[1:-1]))
-    return {f"{low:.4g} to {high:.4g}": quarter == index for index, (low, high) in enumerate(pairwise(edges))}
+    # Tied values stay together, and each part is named by the values that it really holds.
+    cuts = np.nanquantile(numbers, [0.25, 0.5, 0.75])
+    quarter = np.where(np.isnan(numbers), -1, np.searchsorted(cuts, numbers))
+    parts = [quarter == index for index in np.unique(quarter[quarter >= 0])]
+    return {f"{numbers[part].min():.15g} to {numbers[part].max():.15g}": part for part in parts}

@@ -1,9 +1,11 @@
 """Reading tables of predictions, and pairing their rows with labelled pictures."""
 
+import math
+import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +18,17 @@ from howold.errors import DataError
 from howold.media.formats import SUFFIXES
 
 _ESTIMATES = ("age", "age_low", "age_high", "apparent_age", "apparent_low", "apparent_high")
+_PREDICTED = ("predicted_age", "prediction", "predicted", "pred_age", "age_pred", "age_predicted", "estimated_age")
 _COLUMNS: Columns = {
     "file": FILE_HEADINGS,
-    "age": ("predicted_age", "prediction", "predicted", "pred_age", "pred", "estimated_age", "estimate", "age"),
-    "true_age": ("true_age", "real_age", "actual_age", "truth", "label", "age"),
+    "age": (*_PREDICTED, "age"),
+    "apparent_age": ("predicted_apparent_age", "apparent_age"),
+    "true_age": ("true_age", "real_age", "actual_age", "age_true", "age"),
     "person": PERSON_HEADINGS,
 }
+_COULD_BE_AN_ESTIMATE = re.compile(r"pred|estim|guess|output|(^|_)age($|_)")
 _LABELS = {"true_age": "age", "true_apparent_age": "apparent_age"}
-_OF_THE_ANSWER = {*_ESTIMATES, "model", "status", "message", "face", "x", "y", "width", "height", "score"}
+_OF_THE_ANSWER = {*_ESTIMATES, "model", "status", "message", "face"}
 _ANSWERED = ("ok", "answered", "success")
 # A regressor may stray a little outside real ages, but -1 and 999 are how failures get written as numbers.
 _LOWEST, _HIGHEST = -0.99, 150
@@ -36,7 +41,8 @@ class Predictions:
     real: NDArray[np.float64]
     """[samples, 3]: the age, and the ends of its interval."""
     apparent: NDArray[np.float64]
-    failures: Counter[str]
+    statuses: list[str]
+    """Why there is no answer, where there is none."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +54,7 @@ class Run:
 
 def read_predictions(paths: Sequence[Path], truth: DataSet | None = None) -> Run:
     """A table's models are named by its `model` column, or else by its file. Without `truth`, it holds the labels."""
-    tables = [read_table(path, _COLUMNS, headless={2: ("file", "age")}) for path in paths]
-    for table in tables:
-        if not {"age", "apparent_age"} & set(table.columns):
-            raise DataError(f"{table.path} has no column named age or prediction; it has {', '.join(table.columns)}")
+    tables = [_read(path) for path in paths]
     run = Run(truth or _own_labels(tables[0]), {}, [])
     stems = [path.stem for path in paths]
     for table in tables:
@@ -59,18 +62,43 @@ def read_predictions(paths: Sequence[Path], truth: DataSet | None = None) -> Run
     return run
 
 
+def _read(path: Path) -> Table:
+    """A plain `age` or `apparent_age` could as well be a label, and scoring labels gives a perfect score."""
+    table = read_table(path, _COLUMNS, headless={2: ("file", "age")})
+    if not {"age", "apparent_age"} & set(table.columns):
+        raise DataError(f"{path} has no column named age or prediction; it has {', '.join(table.columns)}")
+    if table.headings.get("age") == "age":
+        for column in set(table.columns) - {*_ESTIMATES, *_LABELS}:
+            if _COULD_BE_AN_ESTIMATE.search(column):
+                raise DataError(f"in {path}, either age or {column} could be the estimate; name that one prediction")
+    elif "age" in table.columns and table.headings.get("apparent_age") == "apparent_age":
+        return _with_columns(table, {name: "true_" * (name == "apparent_age") + name for name in table.columns})
+    return table
+
+
+def _with_columns(table: Table, names: dict[str, str]) -> Table:
+    rows = {line: {names[column]: row[column] for column in row if column in names} for line, row in table.rows.items()}
+    return Table(table.path, list(names.values()), rows)
+
+
 def _own_labels(table: Table) -> DataSet:
     if _LABELS.keys().isdisjoint(table.columns):
         raise DataError(f"{table.path} has no true_age column, so name the labels with --truth")
-    # A column that differs between the rows of one picture describes the answer, not the picture.
-    values = defaultdict(set)
+    # A picture has a row for each model. What differs between them describes the answer, unless it is a label.
+    pictures: dict[str | None, Row] = defaultdict(dict)
+    varying = set()
     for row in table.rows.values():
-        for column in table.columns:
-            values[row.get("file"), column].add(row.get(column))
-    varying = {column for (_, column), found in values.items() if len(found) > 1} - _LABELS.keys()
-    kept = {column: _LABELS.get(column, column) for column in table.columns if column not in _OF_THE_ANSWER | varying}
-    rows = {line: {kept[column]: row[column] for column in row if column in kept} for line, row in table.rows.items()}
-    return labels_of(Table(table.path, list(kept.values()), rows))
+        picture = pictures[row.get("file")]
+        varying |= {
+            column for column in row if picture.setdefault(column, row[column]).casefold() != row[column].casefold()
+        }
+    labels = {*_LABELS, "apparent_std", "person"}
+    rows = {
+        line: pictures[row.get("file")] | {column: row[column] for column in labels & row.keys()}
+        for line, row in table.rows.items()
+    }
+    kept = [column for column in table.columns if column not in _OF_THE_ANSWER | (varying - labels)]
+    return labels_of(_with_columns(replace(table, rows=rows), {column: _LABELS.get(column, column) for column in kept}))
 
 
 def _add(run: Run, table: Table, default_name: str) -> None:
@@ -82,7 +110,7 @@ def _add(run: Run, table: Table, default_name: str) -> None:
     def read(row: Row) -> None:
         if "file" not in row:
             raise ValueError("the file is missing")
-        if row.get("face", "1") != "1":
+        if number(row, "face", 1, math.inf) not in (None, 1):
             return further_faces.append(row["file"])
         model, index = row.get("model", default_name), finder.find(row["file"])
         answers, seen = values[model], statuses[model]  # a model that matches nothing is still listed
@@ -92,11 +120,10 @@ def _add(run: Run, table: Table, default_name: str) -> None:
             raise ValueError(f"{model} has a second prediction for {run.dataset.samples[index].name}")
         seen[index] = row.get("status", "ok").lower()
         if seen[index] in _ANSWERED:
-            answers[index] = [number(row, column, _LOWEST, _HIGHEST) for column in _ESTIMATES]
+            answers[index] = [number(row, c, -_HIGHEST if c.endswith("low") else _LOWEST, _HIGHEST) for c in _ESTIMATES]
             if any(answers[index, low] > answers[index, low + 1] for low in (1, 4)):
                 raise ValueError("an interval's low end is above its high end")
-            if np.isnan(answers[index, ::3]).all():
-                seen[index] = "empty"
+            seen[index] = "empty"  # shown only where the wanted age is missing
         return None
 
     table.each(read)
@@ -106,9 +133,8 @@ def _add(run: Run, table: Table, default_name: str) -> None:
     for model, answers in values.items():
         if model in run.models:
             raise DataError(f"the model {model} is in more than one table")
-        failures = Counter(status for status in statuses[model].values() if status not in _ANSWERED)
-        failures["missing"] += count - len(statuses[model])
-        run.models[model] = Predictions(answers[:, :3], answers[:, 3:], +failures)
+        reasons = [statuses[model].get(index, "missing") for index in range(count)]
+        run.models[model] = Predictions(answers[:, :3], answers[:, 3:], reasons)
     if unlabelled:
         run.notes.append(
             f"Rows of {table.path.name} with no label, not scored: {len(unlabelled)}, such as {unlabelled[0]}."
@@ -145,6 +171,8 @@ class _Finder:
 
 def _parts(name: str) -> tuple[str, ...]:
     """Regardless of letter case, the kind of slash, how accents are stored and the picture's suffix."""
-    name = unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
+    name = (
+        unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removesuffix("_face.jpg")
+    )  # APPA-REAL's crops
     stem = name.rpartition(".")[0] if name.endswith(SUFFIXES) else name
     return tuple(part for part in stem.split("/") if part not in ("", "."))

@@ -1,6 +1,7 @@
 """Scoring a run: every model's figures, by group too, and which differences between models are real."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import combinations, compress
@@ -9,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from howold.datasets import DataSet
+from howold.datasets.table import heading
 from howold.errors import DataError
-from howold.scoring.bootstrap import Figure, People, holm, p_value, resampled_means
+from howold.scoring.bootstrap import Figure, People, count_people, holm, p_value, resampled_means
 from howold.scoring.groups import Groups, groupings
 from howold.scoring.metrics import METRICS, Array, Metric, Pairs, terms, within
 from howold.scoring.pairing import has_label, kind_given, pair
@@ -57,6 +59,8 @@ class Scores:
     """Best first."""
     comparisons: list[Comparison]
     notes: list[str]
+    by: list[str]
+    """The groupings that the user asked for."""
 
     def as_json(self) -> dict[str, Any]:
         """Each model's name, with its figures."""
@@ -107,17 +111,25 @@ def score(run: Run, target: str | None = None, by: Sequence[str] = ()) -> Scores
     for name, part in parts.items():
         overall = _figures(part, METRICS, {"all": asked, "common": common}, people)
         by_group = {column: _figures(part, GROUP_METRICS, members, people) for column, members in groups.items()}
-        failures = dict(run.models[name].failures)
         on_common = overall["common"][ranked_by]
         answered = overall["all"][ranked_by].n
+        unanswered = asked & np.isnan(pairs[name].age)
+        failures = dict(Counter(compress(run.models[name].statuses, unanswered)))
         models[name] = ModelScore(
             pairs[name], answered, failures, overall["all"], on_common, by_group, _cumulative(part["error"])
         )
     best_first = sorted(models, key=lambda name: _rank(models[name], ranked_by))
     comparisons = _compare({name: ranking[name] for name in best_first if name in ranking}, METRICS[ranked_by], people)
-    notes = [*dataset.notes, *run.notes, *_caveats(run, target, unlabelled=int((~asked).sum()))]
+    notes = [*dataset.notes, *run.notes, *_warnings(models, ranked_by), *_caveats(run, target, int((~asked).sum()))]
     return Scores(
-        dataset, target, ranked_by, int(asked.sum()), {name: models[name] for name in best_first}, comparisons, notes
+        dataset,
+        target,
+        ranked_by,
+        int(asked.sum()),
+        {name: models[name] for name in best_first},
+        comparisons,
+        notes,
+        [heading(column) for column in by],
     )
 
 
@@ -133,7 +145,7 @@ def _figures(
     def figure(label: str, metric: Metric) -> Figure:
         with np.errstate(all="ignore"):
             return Figure.of(
-                metric.of({term: means[label, term] for term in needed}), _count(subsets[label, metric.term])
+                metric.of({term: means[label, term] for term in needed}), subsets[label, metric.term], people
             )
 
     return {label: {key: figure(label, METRICS[key]) for key in keys} for label in groups}
@@ -141,31 +153,41 @@ def _figures(
 
 def _compare(ranking: dict[str, Array], metric: Metric, people: People) -> list[Comparison]:
     differences = {(a, b): metric.scale * (ranking[a] - ranking[b]) for a, b in combinations(ranking, 2)}
+    differences = {duel: values for duel, values in differences.items() if not np.isnan(values).all()}
     if not differences:
         return []
     draws = resampled_means(differences, people)
-    p_values = [
-        p_value(draws[duel], people=len(set(compress(people, ~np.isnan(values)))))
-        for duel, values in differences.items()
-    ]
+    p_values = [p_value(draws[duel], count_people(values, people)) for duel, values in differences.items()]
     return [
-        Comparison(*duel, Figure.of(draws[duel], _count(differences[duel])), p)
+        Comparison(*duel, Figure.of(draws[duel], differences[duel], people), p)
         for duel, p in zip(differences, holm(p_values), strict=True)
     ]
 
 
-def _count(values: Array) -> int:
-    return int((~np.isnan(values)).sum())
-
-
 def _cumulative(errors: Array) -> list[float]:
-    return [100 * float(np.nanmean(within(errors, years))) for years in CUMULATIVE_YEARS] if _count(errors) else []
+    return (
+        [100 * float(np.nanmean(within(errors, years))) for years in CUMULATIVE_YEARS]
+        if not np.isnan(errors).all()
+        else []
+    )
 
 
 def _rank(model: ModelScore, ranked_by: str) -> float:
     """On the pictures that all answered, so that skipping the hard ones gains nothing."""
     value = model.on_common.value if model.on_common.n else model.figures[ranked_by].value
     return math.inf if value is None else value if ranked_by == "mae" else -value
+
+
+def _warnings(models: dict[str, ModelScore], ranked_by: str) -> Iterator[str]:
+    for name, model in models.items():
+        if model.failures:
+            yield f"Not answered by {name}: {', '.join(f'{count:,} {why}' for why, count in model.failures.items())}."
+        if model.figures["mae"].value == 0:
+            yield f"Every answer of {name} equals its label; check that its column holds predictions."
+    common = max(model.on_common.n for model in models.values())
+    if 2 * common < max(model.answered for model in models.values()):
+        basis = "those" if common else f"each model's own {METRICS[ranked_by].title}"
+        yield f"Pictures that every model answered: {common:,}. The ranking rests on {basis}; trust the pairs more."
 
 
 def _caveats(run: Run, target: str, unlabelled: int) -> Iterator[str]:
