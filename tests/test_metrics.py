@@ -100,7 +100,7 @@ def test_more_photos_of_the_same_people_do_not_narrow_an_interval():
 @pytest.mark.parametrize("count", [8, 200])
 def test_p_values_agree_with_students_t(count):
     differences = np.random.default_rng(2).normal(2 / count**0.5, 1, count)
-    draws = resampled_means({"d": differences}, range(count))["d"]
+    draws = resampled_means({"d": differences}, np.arange(count))["d"]
     assert p_value(draws, count) == pytest.approx(stats.ttest_1samp(differences, 0).pvalue, rel=0.25)
 
 

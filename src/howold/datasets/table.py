@@ -93,7 +93,8 @@ def read_table(path: Path, known: Columns, headless: Mapping[int, Sequence[str]]
     found = [(read, header) for read in readings if (header := _header(read(_HEADER_WITHIN), known))]
     if is_workbook and len(found) > 1:
         raise DataError(f"{path} has a table on {len(found)} sheets; save the one that you mean on its own")
-    for read, (index, headings) in found:
+    if found:
+        read, (index, headings) = found[0]
         return _table(path, _renamed(path, headings, known), headings, read(None)[index + 1 :])
     for read in readings:
         for _, cells in read(1):

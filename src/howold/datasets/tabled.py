@@ -10,10 +10,11 @@ from howold.datasets.dataset import ADIENCE_BANDS, OLDEST, Band, DataSet, Sample
 from howold.datasets.table import FILE_HEADINGS, Columns, Row, Table, given, number, read_table
 from howold.errors import DataError
 
+TRUE_AGE_HEADINGS = ("true_age", "real_age", "actual_age", "age_true", "age")
 PERSON_HEADINGS = ("person", "person_id", "subject", "subject_id", "identity", "id_num")
 _COLUMNS: Columns = {
     "file": (*FILE_HEADINGS, "original_image"),
-    "age": ("true_age", "real_age", "actual_age", "age_true", "age", "age_years"),
+    "age": (*TRUE_AGE_HEADINGS, "age_years"),
     "apparent_age": ("true_apparent_age", "apparent_age_avg", "apparent_age", "mean"),
     "apparent_std": ("apparent_std", "apparent_age_std", "stdv", "std"),
     "person": PERSON_HEADINGS,

@@ -9,7 +9,7 @@ from howold.pipeline.face import Face, Result
 
 Row = dict[str, Any]
 
-_AGE_COLUMNS = ("age", "age_low", "age_high", "apparent_age", "apparent_low", "apparent_high")
+AGE_COLUMNS = ("age", "age_low", "age_high", "apparent_age", "apparent_low", "apparent_high")
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class RowLayout:
     @cached_property
     def columns(self) -> list[str]:
         return [
-            *("file", "status", "face", "x", "y", "width", "height", "score", *_AGE_COLUMNS),
+            *("file", "status", "face", "x", "y", "width", "height", "score", *AGE_COLUMNS),
             *(f"{column}_{age}" for age in self.over for column in ("over", "decision")),
             *("skipped_faces", "first_frame_only", "message"),
             *(("distribution", "apparent_distribution") if self.distributions else ()),
@@ -41,7 +41,7 @@ class RowLayout:
 
     def _fields(self, face: Face) -> Row:
         ages = (face.age, *face.interval, face.apparent_age, *face.apparent_interval)
-        row: Row = face.box._asdict() | {column: round(age, 1) for column, age in zip(_AGE_COLUMNS, ages, strict=True)}
+        row: Row = face.box._asdict() | {column: round(age, 1) for column, age in zip(AGE_COLUMNS, ages, strict=True)}
         row["score"] = face.score and round(face.score, 3)
         for age in self.over:
             row[f"over_{age}"] = round(face.probability_over(age), 4)

@@ -1,19 +1,19 @@
 """Uncertainty from drawing people, not pictures: one person's photos share their errors."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
 from statistics import NormalDist
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from howold.scoring.metrics import Array
 
 Key = TypeVar("Key", bound=Hashable)
-People = Sequence[Hashable]
-"""Who is in each picture."""
+People = NDArray[np.intp]
+"""Who is in each picture, numbered from 0."""
 
 DRAWS = 2000
 _FEWEST_PEOPLE = 5
@@ -41,19 +41,22 @@ class Figure:
         return cls(float(draws[0]), low, high, n)
 
 
+def number_people(names: Iterable[Hashable]) -> People:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names])
+
+
 def count_people(values: Array, people: People) -> int:
-    return len(set(compress(people, (~np.isnan(values)).tolist())))
+    return int(np.count_nonzero(np.bincount(people[~np.isnan(values)])))
 
 
 def resampled_means(terms: Mapping[Key, Array], people: People) -> dict[Key, Array]:
     """Each term's mean over its known pictures, then the same for every draw. The draws depend only on `people`."""
-    numbers: dict[Hashable, int] = {}
-    person = np.array([numbers.setdefault(name, len(numbers)) for name in people])
-    count = len(numbers)
+    count = int(np.max(people)) + 1
     totals = np.empty((2 * len(terms), count))
     for row, values in enumerate(terms.values()):
-        totals[2 * row] = np.bincount(person, np.nan_to_num(values), count)
-        totals[2 * row + 1] = np.bincount(person, ~np.isnan(values), count)
+        totals[2 * row] = np.bincount(people, np.nan_to_num(values), count)
+        totals[2 * row + 1] = np.bincount(people, ~np.isnan(values), count)
 
     rng, sums = np.random.default_rng(0), [totals.sum(axis=1, keepdims=True)]
     at_once = max(1, _CELLS_AT_ONCE // count)

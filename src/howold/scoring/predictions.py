@@ -13,22 +13,22 @@ from numpy.typing import NDArray
 
 from howold.datasets import DataSet
 from howold.datasets.table import FILE_HEADINGS, Columns, Row, Table, number, read_table
-from howold.datasets.tabled import PERSON_HEADINGS, labels_of
+from howold.datasets.tabled import PERSON_HEADINGS, TRUE_AGE_HEADINGS, labels_of
 from howold.errors import DataError
 from howold.media.formats import SUFFIXES
+from howold.pipeline.rows import AGE_COLUMNS
 
-_ESTIMATES = ("age", "age_low", "age_high", "apparent_age", "apparent_low", "apparent_high")
 _PREDICTED = ("predicted_age", "prediction", "predicted", "pred_age", "age_pred", "age_predicted", "estimated_age")
 _COLUMNS: Columns = {
     "file": FILE_HEADINGS,
     "age": (*_PREDICTED, "age"),
     "apparent_age": ("predicted_apparent_age", "apparent_age"),
-    "true_age": ("true_age", "real_age", "actual_age", "age_true", "age"),
+    "true_age": TRUE_AGE_HEADINGS,
     "person": PERSON_HEADINGS,
 }
 _COULD_BE_AN_ESTIMATE = re.compile(r"pred|estim|guess|output|(^|_)age($|_)")
 _LABELS = {"true_age": "age", "true_apparent_age": "apparent_age"}
-_OF_THE_ANSWER = {*_ESTIMATES, "model", "status", "message", "face"}
+_OF_THE_ANSWER = {*AGE_COLUMNS, "model", "status", "message", "face"}
 _ANSWERED = ("ok", "answered", "success")
 # A regressor may stray a little outside real ages, but -1 and 999 are how failures get written as numbers.
 _LOWEST, _HIGHEST = -0.99, 150
@@ -68,11 +68,11 @@ def _read(path: Path) -> Table:
     if not {"age", "apparent_age"} & set(table.columns):
         raise DataError(f"{path} has no column named age or prediction; it has {', '.join(table.columns)}")
     if table.headings.get("age") == "age":
-        for column in set(table.columns) - {*_ESTIMATES, *_LABELS}:
+        for column in set(table.columns) - {*AGE_COLUMNS, *_LABELS}:
             if _COULD_BE_AN_ESTIMATE.search(column):
                 raise DataError(f"in {path}, either age or {column} could be the estimate; name that one prediction")
     elif "age" in table.columns and table.headings.get("apparent_age") == "apparent_age":
-        return _with_columns(table, {name: "true_" * (name == "apparent_age") + name for name in table.columns})
+        return _with_columns(table, {name: name for name in table.columns} | {"apparent_age": "true_apparent_age"})
     return table
 
 
@@ -103,7 +103,7 @@ def _own_labels(table: Table) -> DataSet:
 
 def _add(run: Run, table: Table, default_name: str) -> None:
     finder, count = _Finder(run.dataset), len(run.dataset.samples)
-    values: dict[str, NDArray[np.float64]] = defaultdict(lambda: np.full((count, len(_ESTIMATES)), np.nan))
+    values: dict[str, NDArray[np.float64]] = defaultdict(lambda: np.full((count, len(AGE_COLUMNS)), np.nan))
     statuses: dict[str, dict[int, str]] = defaultdict(dict)
     unlabelled, further_faces = [], []
 
@@ -120,7 +120,9 @@ def _add(run: Run, table: Table, default_name: str) -> None:
             raise ValueError(f"{model} has a second prediction for {run.dataset.samples[index].name}")
         seen[index] = row.get("status", "ok").lower()
         if seen[index] in _ANSWERED:
-            answers[index] = [number(row, c, -_HIGHEST if c.endswith("low") else _LOWEST, _HIGHEST) for c in _ESTIMATES]
+            answers[index] = [
+                number(row, c, -_HIGHEST if c.endswith("low") else _LOWEST, _HIGHEST) for c in AGE_COLUMNS
+            ]
             if any(answers[index, low] > answers[index, low + 1] for low in (1, 4)):
                 raise ValueError("an interval's low end is above its high end")
             seen[index] = "empty"  # shown only where the wanted age is missing
@@ -171,8 +173,7 @@ class _Finder:
 
 def _parts(name: str) -> tuple[str, ...]:
     """Regardless of letter case, the kind of slash, how accents are stored and the picture's suffix."""
-    name = (
-        unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removesuffix("_face.jpg")
-    )  # APPA-REAL's crops
+    name = unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
+    name = name.removesuffix("_face.jpg")  # APPA-REAL's crops
     stem = name.rpartition(".")[0] if name.endswith(SUFFIXES) else name
     return tuple(part for part in stem.split("/") if part not in ("", "."))

@@ -12,7 +12,7 @@ import numpy as np
 from howold.datasets import DataSet
 from howold.datasets.table import heading
 from howold.errors import DataError
-from howold.scoring.bootstrap import Figure, People, count_people, holm, p_value, resampled_means
+from howold.scoring.bootstrap import Figure, People, count_people, holm, number_people, p_value, resampled_means
 from howold.scoring.groups import Groups, groupings
 from howold.scoring.metrics import METRICS, Array, Metric, Pairs, terms, within
 from howold.scoring.pairing import has_label, kind_given, pair
@@ -104,7 +104,7 @@ def score(run: Run, target: str | None = None, by: Sequence[str] = ()) -> Scores
     ranking = {name: part[METRICS[ranked_by].term] for name, part in parts.items()}
     ranking = {name: values for name, values in ranking.items() if not np.isnan(values).all()}
     common = asked & ~np.isnan(list(ranking.values())).any(axis=0)
-    people = [sample.person or index for index, sample in enumerate(dataset.samples)]
+    people = number_people(sample.person or index for index, sample in enumerate(dataset.samples))
     groups = groupings(dataset, truth, by)
 
     models = {}
