@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from howold.errors import HowoldError, ModelError, PictureError
+from howold.errors import HowoldError, ModelError, PictureError, StoppedError
 
 if TYPE_CHECKING:
-    from howold.pipeline import Box, Decision, Estimator, Face, Result, draw, estimate
+    from howold.pipeline import Box, Decision, Estimator, Face, Result, draw, estimate, load_model
 
 __version__ = "0.1.0"
 __all__ = [
@@ -18,8 +18,10 @@ __all__ = [
     "ModelError",
     "PictureError",
     "Result",
+    "StoppedError",
     "draw",
     "estimate",
+    "load_model",
 ]
 
 

@@ -20,6 +20,10 @@ class DataError(HowoldError, ValueError):
     """A table or data set cannot be read, or holds values that cannot be right."""
 
 
+class StoppedError(HowoldError):
+    """Asking a model further is futile or forbidden: a bad key, a spent quota, the spending cap."""
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Answers a failed import with the command that mends it."""

@@ -30,13 +30,16 @@ class Network:
     """Runs a file's network on RGB bytes; scaling and normalisation are part of its graph. Thread-safe."""
 
     def __init__(self, path: Path, kind: str, device: str = "cpu") -> None:
-        self.path = path
+        self.path, self.device = path, device
         self._session = _open_session(path, device)
-        self.card = _read_card(path, self._session.get_modelmeta().custom_metadata_map, kind)
+        self.card = _read_card(path, self.metadata(CARD_KEY), kind)
 
-    def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """The output for one picture of shape [height, width, 3]."""
-        return self._session.run(None, {"pixels": pixels[None]})[0][0]
+    def __call__(self, pixels: NDArray[np.uint8], output: str = "output") -> NDArray[np.float32]:
+        """That output for one picture of shape [height, width, 3]."""
+        return self._session.run([output], {"pixels": pixels[None]})[0][0]
+
+    def metadata(self, key: str) -> str | None:
+        return self._session.get_modelmeta().custom_metadata_map.get(key)
 
 
 @cache
@@ -91,9 +94,9 @@ def _open_session(path: Path, device: str) -> Any:
     return session
 
 
-def _read_card(path: Path, metadata: dict[str, str], kind: str) -> dict[str, Any]:
+def _read_card(path: Path, text: str | None, kind: str) -> dict[str, Any]:
     try:
-        card: dict[str, Any] = json.loads(metadata[CARD_KEY])
+        card: dict[str, Any] = json.loads(text or "")
         version, found = int(card["format"]), card["kind"]
     except (KeyError, TypeError, ValueError) as error:
         raise ModelError(f"{path} is an ONNX file, but not a howold model: it has no readable card") from error

@@ -18,21 +18,46 @@ def usable_cores() -> int:
 
 
 def map_in_order(
-    job: Callable[[Item], Outcome], items: Iterable[Item], workers: int | None = None
+    job: Callable[[Item], Outcome],
+    items: Iterable[Item],
+    workers: int | None = None,
+    *,
+    ahead: int = ITEMS_AHEAD_PER_WORKER,
+    interrupt: Callable[[], object] = lambda: None,
 ) -> Generator[Outcome, None, None]:
-    """Like `map`, on threads: Pillow and ONNX Runtime release the GIL, and threads share one copy of the weights."""
+    """Like `map`, on threads: Pillow and ONNX Runtime release the GIL, and threads share one copy of the weights.
+
+    Once a job has raised, or the caller has left, no further job starts, and `interrupt` hurries those under way.
+    """
     workers = usable_cores() if workers is None else workers
     pending: deque[Future[Outcome]] = deque()
+    errors: list[Exception] = []
+
+    def guarded(item: Item) -> Outcome:
+        if errors:
+            raise errors[0]
+        try:
+            return job(item)
+        except Exception as error:
+            errors.append(error)
+            interrupt()
+            raise
+
     pool = ThreadPoolExecutor(workers, thread_name_prefix="howold")
     try:
         for item in items:
-            pending.append(pool.submit(job, item))
-            while pending and (pending[0].done() or len(pending) >= workers * ITEMS_AHEAD_PER_WORKER):
-                yield pending.popleft().result()
+            pending.append(pool.submit(guarded, item))
+            while pending and (pending[0].done() or len(pending) >= workers * ahead):
+                yield pending[0].result()
+                pending.popleft()
         while pending:
-            yield pending.popleft().result()
+            yield pending[0].result()
+            pending.popleft()
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
+        if pending:
+            interrupt()
+        pool.shutdown()
 
 
 def map_list(job: Callable[[Item], Outcome], items: Collection[Item], workers: int | None = None) -> list[Outcome]:

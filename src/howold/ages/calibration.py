@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from howold.ages.answer import Answer
 from howold.ages.distribution import Distribution
 
 # Sources count years differently (completed, nearest, infants as 1), so no age is sure to within one.
@@ -46,6 +45,3 @@ class Calibration:
     @classmethod
     def from_card(cls, fields: dict[str, Any]) -> "Calibration":
         return cls(Widening(**fields["real"]), Widening(**fields["apparent"]))
-
-    def __call__(self, answer: Answer, detail: float) -> Answer:
-        return Answer(self.real(answer.real, detail), self.apparent(answer.apparent, detail))

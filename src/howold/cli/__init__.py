@@ -12,7 +12,7 @@ from howold.cli.estimate import estimate
 from howold.cli.models import models
 from howold.cli.score import score
 from howold.cli.text import printable
-from howold.errors import HowoldError
+from howold.errors import HowoldError, StoppedError
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 
@@ -27,6 +27,8 @@ class _Commands(click.Group):
             # Otherwise Python complains at exit that it cannot flush standard output.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(_PIPE_CLOSED)
+        except StoppedError as error:
+            raise click.ClickException(printable(f"stopped by {error}")) from error
         except HowoldError as error:
             raise click.UsageError("\n".join(map(printable, str(error).split("\n")))) from error
         except OSError as error:

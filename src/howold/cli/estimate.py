@@ -6,16 +6,15 @@ from typing import Any
 
 import click
 
-from howold.ages import AGE_COUNT, FALSE_ACCEPT_RATE, LEVEL
+from howold.ages import AGE_COUNT, FALSE_ACCEPT_RATE, LEVEL, Status
 from howold.cli.drawings import Drawings
+from howold.cli.model_options import one_model_options
 from howold.cli.options import share
 from howold.cli.output import FORMATS, choose_format, open_output
 from howold.cli.progress import Skipped, with_progress
 from howold.faces import MIN_SCORE
 from howold.media import Source
 from howold.media.folders import OnSkip, Unreadable, expand
-from howold.models import DEFAULT
-from howold.network import DEVICES
 from howold.parallel import map_in_order
 from howold.pipeline import Estimator
 from howold.pipeline.estimator import MIN_SIZE
@@ -24,7 +23,6 @@ from howold.pipeline.rows import RowLayout
 
 @click.command(context_settings={"show_default": True})
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@click.option("-m", "--model", default=DEFAULT, help="A name from `howold models`, or a model file.")
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write the results here.")
 @click.option("--format", "format_", type=click.Choice(FORMATS), help="By default the output's suffix, or a table.")
 @click.option(
@@ -54,8 +52,8 @@ from howold.pipeline.rows import RowLayout
 @click.option(
     "--min-score", type=share(below=1, zero=True), default=MIN_SCORE, help="The least confidence that counts as a face."
 )
-@click.option("--device", type=click.Choice(DEVICES), default="cpu", help="gpu takes any that ONNX Runtime offers.")
 @click.option("--workers", type=click.IntRange(1), show_default="all cores", help="Pictures to work on at once.")
+@one_model_options
 def estimate(
     paths: tuple[str, ...],
     output: Path | None,
@@ -94,8 +92,8 @@ def estimate(
     ):
         for result in shown:
             write(layout.rows(result))
-            failures += result.error is not None
+            failures += result.error is not None or any(face.status != Status.OK for face in result)
     skipped.report()
     if failures:
-        click.echo(f"{failures} input{'s' * (failures > 1)} could not be read; the rows say why.", err=True)
+        click.echo(f"{failures} input{'s' * (failures > 1)} could not be read or judged; the rows say why.", err=True)
     sys.exit(1 if failures or (drawings and drawings.failed) else 0)

@@ -12,9 +12,10 @@ from typing import Any, TextIO
 
 import click
 
-from howold.cli.text import prepare_stdout, printable, spreadsheet_path
+from howold.cli.text import prepare_stdout, printable
 from howold.media.formats import SUFFIXES
 from howold.pipeline.rows import Row, RowLayout
+from howold.pipeline.spreadsheet import spreadsheet_path, spreadsheet_text
 
 FORMATS = ("table", "csv", "json", "jsonl")
 _SUFFIX_FORMATS = {".txt": "table", ".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -61,7 +62,7 @@ class _Csv(_Style):
         self.opening = self._join(layout.columns)
 
     def line(self, row: Row) -> str:
-        cells = (row | {"file": spreadsheet_path(row["file"])}).values()
+        cells = (row | {"file": spreadsheet_path(row["file"]), "message": spreadsheet_text(row["message"])}).values()
         return self._join(json.dumps(cell) if isinstance(cell, bool | list) else cell for cell in cells)
 
     @staticmethod
@@ -86,9 +87,9 @@ class _Table(_Style):
             return self._join("-", "-", row["status"].replace("_", " "), "-", checks, "-", "-", file)
         return self._join(
             str(row["face"]),
-            f"{row['age']:.0f}",
-            f"{row['age_low']:.0f}-{row['age_high']:.0f}",
-            f"{row['apparent_age']:.0f}",
+            _years(row["age"]),
+            _years(row["age_low"], row["age_high"]),
+            _years(row["apparent_age"]),
             [f"{row[f'decision_{age}']} {_percent(row[f'over_{age}'])}" for age in self._over],
             "-" if row["score"] is None else f"{row['score']:.2f}",
             "{width}x{height} at {x},{y}".format(**row),
@@ -101,8 +102,14 @@ class _Table(_Style):
         return f"{face:>4}  {age:>3}  {range_:>11}  {looks:>5}  {checked}{score:>5}  {box:<20}  {file}\n"
 
 
-def _percent(chance: float) -> str:
+def _years(*ages: float | None) -> str:
+    return "-".join(f"{age:.0f}" for age in ages if age is not None) or "-"
+
+
+def _percent(chance: float | None) -> str:
     """Never rounds to certainty."""
+    if chance is None:
+        return ""
     return ">99.9%" if chance > 0.999 else "<0.1%" if chance < 0.001 else f"{chance:.1%}"
 
 

@@ -36,6 +36,14 @@ class Sample:
     groups: dict[str, str] = field(default_factory=dict)
     """Whatever else the data set says, such as gender; used only to compare errors."""
 
+    @property
+    def any_age(self) -> float:
+        """The real age, or else the apparent one, or else the middle of the band."""
+        first, last = self.band or (0, 0)
+        return next(
+            age for age in (self.age, self.apparent_age, (first + min(last, first + 20)) / 2) if age is not None
+        )
+
 
 @dataclass(frozen=True)
 class DataSet:

@@ -54,6 +54,13 @@ class Picture:
         further = math.ceil(at_least / decoded)
         return image.reduce(further) if further > 1 else image, further * decoded
 
+    def fitted(self, long_side: int) -> Image.Image:
+        """A copy of the whole picture, with no metadata, made smaller if it is longer than `long_side`."""
+        image = self.reduced(max(max(self.width, self.height) // long_side, 1))[0].copy()
+        image.thumbnail((long_side, long_side), Image.Resampling.LANCZOS)
+        image.info = {}
+        return image
+
     def warp(self, step: complex, origin: complex, side: int, *, spare: float = 1) -> Image.Image:
         """A square crop whose point x + iy shows this picture at origin + step * (x + iy); black outside it.
 

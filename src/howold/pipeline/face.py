@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from howold.ages import FALSE_ACCEPT_RATE, LEVEL, Answer, Decision
+from howold.ages import FALSE_ACCEPT_RATE, LEVEL, Answer, Decision, Status
 
 
 class Box(NamedTuple):
@@ -21,6 +21,8 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Face:
+    """The bundled model gives every value. What another model does not give, or fails to, is None."""
+
     box: Box
     score: float | None
     """The detector's confidence, 0 to 1; None for a `cropped` picture in which it saw no face."""
@@ -28,40 +30,45 @@ class Face:
     level: float = LEVEL
 
     @property
-    def age(self) -> float:
+    def status(self) -> Status:
+        """`ok`, or the way in which the model failed."""
+        return self.answer.status
+
+    @property
+    def age(self) -> float | None:
         """How old the person is, in years."""
         return self.answer.real.age
 
     @property
-    def interval(self) -> tuple[float, float]:
+    def interval(self) -> tuple[float, float] | None:
         """The ages between which the real age lies, with chance `level`."""
         return self.interval_at(self.level)
 
     @property
-    def distribution(self) -> NDArray[np.float64]:
+    def distribution(self) -> NDArray[np.float64] | None:
         """The chance of each real age from 0 to 100."""
         return self.answer.real.probabilities
 
     @property
-    def apparent_age(self) -> float:
+    def apparent_age(self) -> float | None:
         """How old the person looks: the mean of a crowd's guesses."""
         return self.answer.apparent.age
 
     @property
-    def apparent_interval(self) -> tuple[float, float]:
+    def apparent_interval(self) -> tuple[float, float] | None:
         return self.apparent_interval_at(self.level)
 
     @property
-    def apparent_distribution(self) -> NDArray[np.float64]:
+    def apparent_distribution(self) -> NDArray[np.float64] | None:
         return self.answer.apparent.probabilities
 
-    def interval_at(self, level: float) -> tuple[float, float]:
+    def interval_at(self, level: float) -> tuple[float, float] | None:
         return self.answer.real.interval(level)
 
-    def apparent_interval_at(self, level: float) -> tuple[float, float]:
+    def apparent_interval_at(self, level: float) -> tuple[float, float] | None:
         return self.answer.apparent.interval(level)
 
-    def probability_over(self, age: float) -> float:
+    def probability_over(self, age: float) -> float | None:
         """The chance that the person is `age` or older."""
         return self.answer.real.probability_over(age)
 
@@ -70,8 +77,13 @@ class Face:
         return self.answer.real.decide(age, false_accept_rate)
 
     def __repr__(self) -> str:
-        low, high = self.interval
-        ages = f"age={self.age:.1f}, interval=({low:.1f}, {high:.1f}), apparent_age={self.apparent_age:.1f}"
+        parts = [
+            self.status != Status.OK and f"status={self.status.value!r}",
+            self.age is not None and f"age={self.age:.1f}",
+            self.interval and "interval=({:.1f}, {:.1f})".format(*self.interval),
+            self.apparent_age is not None and f"apparent_age={self.apparent_age:.1f}",
+        ]
+        ages = ", ".join(part for part in parts if part)
         return f"Face({ages}, box={tuple(self.box)}, score={self.score and round(self.score, 2)})"
 
 

@@ -11,8 +11,13 @@ from howold.pipeline.face import Face
 
 def draw(source: Source, faces: Iterable[Face]) -> Image.Image:
     """An upright copy of the picture, with each face boxed and labelled with its age, interval and apparent age."""
-    captions = [
-        (face.box, "{:.0f} ({:.0f}-{:.0f})\nlooks {:.0f}".format(face.age, *face.interval, face.apparent_age))
-        for face in faces
-    ]
-    return with_captions(open_picture(source).whole(), captions)
+    return with_captions(open_picture(source).whole(), [(face.box, caption(face)) for face in faces])
+
+
+def caption(face: Face) -> str:
+    lines = []
+    if face.age is not None:
+        lines.append(f"{face.age:.0f}" + (" ({:.0f}-{:.0f})".format(*face.interval) if face.interval else ""))
+    if face.apparent_age is not None:
+        lines.append(f"looks {face.apparent_age:.0f}")
+    return "\n".join(lines) or face.status

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from howold.ages import FALSE_ACCEPT_RATE, Decision
+import numpy as np
+from numpy.typing import NDArray
+
+from howold.ages import FALSE_ACCEPT_RATE, Answer, Decision
 from howold.pipeline.face import Face, Result
 
 Row = dict[str, Any]
@@ -36,20 +39,33 @@ class RowLayout:
         picture.update(
             skipped_faces=result.skipped_faces, first_frame_only=result.first_frame_only, message=_notes(result)
         )
-        rows = [picture | {"status": "ok", "face": n} | self._fields(face) for n, face in enumerate(result, start=1)]
+        rows = [picture | {"face": n} | self._fields(face) for n, face in enumerate(result, start=1)]
         return rows or [picture | {"status": "no_face"}]
 
     def _fields(self, face: Face) -> Row:
-        ages = (face.age, *face.interval, face.apparent_age, *face.apparent_interval)
-        row: Row = face.box._asdict() | {column: round(age, 1) for column, age in zip(AGE_COLUMNS, ages, strict=True)}
-        row["score"] = face.score and round(face.score, 3)
+        ages = zip(AGE_COLUMNS, ages_of(face.answer, face.level), strict=True)
+        row: Row = face.box._asdict() | {column: rounded(age, 1) for column, age in ages}
+        row.update(status=face.status.value, score=rounded(face.score, 3))
+        if face.answer.message:
+            row["message"] = face.answer.message
         for age in self.over:
-            row[f"over_{age}"] = round(face.probability_over(age), 4)
+            row[f"over_{age}"] = rounded(face.probability_over(age), 4)
             row[f"decision_{age}"] = face.decide(age, self.false_accept_rate)
         if self.distributions:
-            row["distribution"] = face.distribution.round(6).tolist()
-            row["apparent_distribution"] = face.apparent_distribution.round(6).tolist()
+            row["distribution"] = rounded(face.distribution, 6)
+            row["apparent_distribution"] = rounded(face.apparent_distribution, 6)
         return row
+
+
+def ages_of(answer: Answer, level: float) -> list[float | None]:
+    """In the order of `AGE_COLUMNS`."""
+    return [age for e in (answer.real, answer.apparent) for age in (e.age, *(e.interval(level) or (None, None)))]
+
+
+def rounded(value: float | NDArray[np.float64] | None, digits: int) -> Any:
+    if value is None:
+        return None
+    return value.round(digits).tolist() if isinstance(value, np.ndarray) else round(value, digits)
 
 
 def _notes(result: Result) -> str | None:

@@ -10,12 +10,13 @@ import numpy as np
 from PIL import Image, ImageFilter
 from scipy.optimize import minimize
 
-from howold.ages import BAND_STARTS, LEVEL, Answer, Calibration, Distribution, Widening
+from howold.ages import BAND_STARTS, LEVEL, Calibration, Distribution, Widening
 from howold.ages.calibration import blur, with_label_slack
 from howold.datasets import DataSet, Sample
 from howold.faces import Detector, detail, subject
 from howold.media import Picture, open_picture
-from howold.models import load_model
+from howold.models import OnnxModel
+from howold.network import Network
 from howold.parallel import map_in_order
 
 _BAND_CENTRES = [1.0, 7.5, 16.0, 24.5, 34.5, 44.5, 54.5, 64.5, 74.5]
@@ -28,13 +29,14 @@ OTHER_SOURCES_MARGIN = 1.2
 @dataclass(frozen=True)
 class _Reading:
     sample: Sample
-    answer: Answer
+    real: Distribution
+    apparent: Distribution
     detail: float
 
 
 def fit_calibration(uncalibrated: Path, datasets: Sequence[DataSet]) -> Calibration:
     """Reads each photo as it is, shrunk and blurred, through the real pipeline, and fits both kinds of age."""
-    model, detector = load_model(uncalibrated), Detector()
+    model, detector = OnnxModel(Network(uncalibrated, "age")), Detector()
     photos = [(dataset.path(sample), sample) for dataset in datasets for sample in dataset.samples]
 
     def read(seed: int) -> list[_Reading]:
@@ -44,11 +46,11 @@ def fit_calibration(uncalibrated: Path, datasets: Sequence[DataSet]) -> Calibrat
         copies = _degraded(picture.whole(), face.size, np.random.default_rng(seed)) if face else []
         views = [(picture, face), *((copy, subject(detector.detect(copy), copy)) for copy in copies)]
         crops = [model.view.crop(picture, face.landmarks) for picture, face in views if face]
-        return [_Reading(sample, model.answer(crop), detail(crop)) for crop in crops]
+        return [_Reading(sample, *model.distributions(crop), detail=detail(crop)) for crop in crops]
 
     readings = [reading for group in map_in_order(read, range(len(photos))) for reading in group]
-    real = [(r.answer.real, r.detail, r.sample.age) for r in readings if r.sample.age is not None]
-    apparent = [(r.answer.apparent, r.detail, r.sample.apparent_age) for r in readings if r.sample.apparent_age]
+    real = [(r.real, r.detail, r.sample.age) for r in readings if r.sample.age is not None]
+    apparent = [(r.apparent, r.detail, r.sample.apparent_age) for r in readings if r.sample.apparent_age]
     return Calibration(fit_widening(real), fit_widening(apparent))
 
 

@@ -1,0 +1,43 @@
+"""Recognising a picture after it was renamed, resized or saved again, without keeping it."""
+
+from base64 import b64decode, b64encode
+from collections.abc import Iterable
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from howold.media.picture import Picture
+
+_SIDE, _FREQUENCIES = 32, 11
+_BYTES = 16
+_MOST_DIFFERING_BITS = 10
+
+
+def fingerprint(picture: Picture) -> bytes:
+    """120 bits: the signs of the picture's coarsest cosine components."""
+    grey = np.asarray(picture.fitted(256).convert("F").resize((_SIDE, _SIDE), Image.Resampling.BOX))
+    return np.packbits((_cosines() @ grey @ _cosines().T).ravel()[1:] > 0).tobytes().ljust(_BYTES, b"\0")
+
+
+@cache
+def _cosines() -> NDArray[np.float64]:
+    return np.cos(np.outer(np.arange(_FREQUENCIES), np.arange(_SIDE) + 0.5) * np.pi / _SIDE)
+
+
+class Fingerprints:
+    def __init__(self, prints: Iterable[bytes]) -> None:
+        self._words = np.frombuffer(b"".join(prints), "<u8").reshape(-1, 2).T.copy()
+
+    @classmethod
+    def from_text(cls, text: str) -> "Fingerprints":
+        return cls([b64decode(text)])
+
+    def as_text(self) -> str:
+        return b64encode(np.unique(self._words.T, axis=0).tobytes()).decode()
+
+    def __contains__(self, wanted: bytes) -> bool:
+        first, second = np.frombuffer(wanted, "<u8")
+        differing = np.bitwise_count(self._words[0] ^ first) + np.bitwise_count(self._words[1] ^ second)
+        return bool((differing <= _MOST_DIFFERING_BITS).any())

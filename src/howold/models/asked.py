@@ -1,0 +1,84 @@
+"""A model that is reached through a backend, and whose replies are stored and read."""
+
+from dataclasses import dataclass
+
+from PIL import Image
+
+from howold.ages import Answer, Point, Status
+from howold.errors import ModelError, StoppedError
+from howold.faces import Framing
+from howold.models.backend import Backend, CallError, Question, Reply
+from howold.models.calls.caller import Caller
+from howold.models.calls.ledger import Ledger
+from howold.models.calls.store import Stored
+from howold.models.logprobs import age_distribution
+from howold.models.model import Model
+from howold.models.prompts import read_prompt
+from howold.models.reading import read_age
+from howold.models.settings import Settings
+
+_QUOTED_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """An answer, with how it came about."""
+
+    answer: Answer
+    reply: Reply | None = None
+    rule: str | None = None
+    """How the age was read from the reply."""
+    seconds: float | None = None
+    cost: float | None = None
+
+
+class AskedModel(Model):
+    view = Framing(side=448, margin=1.8)  # the whole head, and little of its neighbours
+
+    def __init__(self, name: str, backend: Backend, settings: Settings, ledger: Ledger) -> None:
+        self.name, self.backend = name, backend
+        self.caller = Caller(backend, settings, ledger)
+        self.concurrency, self.is_paid = self.caller.concurrency, backend.is_paid
+        self._prompt = read_prompt(settings.prompt).text if backend.takes_prompts else ""
+        self._logprobs = settings.logprobs
+
+    def check(self) -> None:
+        if self.is_paid and self.caller.ledger.cap is not None and self.caller.price is None:
+            raise ModelError(f"the price of {self.name} is unknown, so --max-cost needs --price IN,OUT (0,0 if free)")
+        self.backend.check()
+
+    def answer(self, crop: Image.Image) -> Answer:
+        return self.ask(Question(crop, self._prompt)).answer
+
+    def interrupt(self) -> None:
+        self.caller.retry.interrupt()
+
+    def ask(self, question: Question) -> Exchange:
+        try:
+            return self._exchange(self.caller.reply(question))
+        except CallError as error:
+            return Exchange(Answer(status=Status.FAILED, message=str(error)))
+        except StoppedError as error:
+            raise StoppedError(f"{self.name}: {error}") from error
+
+    def recall(self, question: Question) -> Exchange | None:
+        """What the store holds, with no call."""
+        stored = self.caller.ledger.store.get(self.caller.key(question))
+        return self._exchange(stored) if stored else None
+
+    def _exchange(self, stored: Stored) -> Exchange:
+        reply = self.backend.read(stored.raw)
+        answer, rule = self._read(reply)
+        seconds = stored.raw.get("seconds_each", stored.seconds)  # a local batch shares its time out
+        return Exchange(answer, reply, rule, seconds, self.caller.cost(reply.usage, batched=stored.seconds is None))
+
+    def _read(self, reply: Reply) -> tuple[Answer, str]:
+        if reply.distribution:
+            return Answer(reply.distribution), "scores"
+        status, age, rule = read_age(reply.text) if reply.status == Status.OK else (reply.status, None, "provider")
+        if age is None:
+            advice = "; raise --max-tokens" * (status == Status.TRUNCATED)
+            return Answer(status=status, message=f"the reply was {reply.text[:_QUOTED_CHARACTERS]!r}{advice}"), rule
+        if self._logprobs and (distribution := age_distribution(reply.tokens, age)):
+            return Answer(distribution), "logprobs"
+        return Answer(Point(age)), rule

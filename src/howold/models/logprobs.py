@@ -1,0 +1,67 @@
+"""A distribution over ages from the chances of a reply's tokens."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from howold.ages import AGE_COUNT, Distribution
+from howold.models.backend import Token
+from howold.models.reading import OLDEST
+
+_NEARNESS_YEARS = 5.0
+
+
+def age_distribution(tokens: Sequence[Token], age: float) -> Distribution | None:
+    """The rivals of the tokens that spell `age`, as ages. None if no tokens spell it."""
+    start = _start(tokens, f"{age:g}") if float(age).is_integer() else None
+    if start is None:
+        return None
+    by_digit = all(len(text.strip()) < 2 for text, _ in tokens[start].rivals if _is_number(text.strip()))
+    weights, spelt, reach = np.zeros(OLDEST + 1), "", 1.0
+    for token in tokens[start:]:
+        goes_on, next_reach = _is_number(spelt + token.text.strip()) and (not spelt or _is_number(token.text)), 0.0
+        for text, logprob in token.rivals:
+            chance = reach * math.exp(logprob)
+            digits = text if spelt else text.strip()
+            if goes_on and text == token.text:
+                next_reach = chance
+            elif _is_number(digits):
+                weights += chance * _shares(spelt + digits, age, by_digit)
+            elif spelt:
+                weights[int(spelt)] += chance
+        spelt, reach = spelt + token.text.strip(), next_reach
+        if not goes_on:
+            break
+    weights[int(age)] += reach
+    weights[AGE_COUNT - 1] = weights[AGE_COUNT - 1 :].sum()
+    return Distribution(weights[:AGE_COUNT]) if weights.any() and len(tokens[start].rivals) > 1 else None
+
+
+def _is_number(text: str) -> bool:
+    return text.isascii() and text.isdigit()
+
+
+def _start(tokens: Sequence[Token], wanted: str) -> int | None:
+    """Where the last run of digits that spells `wanted` starts: any thinking comes before the answer."""
+    runs: dict[int, str] = {}
+    start = None
+    for index, token in enumerate(tokens):
+        if start is not None and _is_number(token.text):
+            runs[start] += token.text
+        elif _is_number(token.text.strip()):
+            runs[start := index] = token.text.strip()
+        else:
+            start = None
+    return max((index for index, digits in runs.items() if digits == wanted), default=None)
+
+
+def _shares(digits: str, stated: float, by_digit: bool) -> np.ndarray:
+    """How a rival's chance is shared among the ages that it could have become.
+
+    What would have followed a lone digit was never generated, so nearer ages to the stated one get more.
+    """
+    ages = np.arange(OLDEST + 1)
+    could_be = (ages == int(digits)) | ((ages // 10 == int(digits)) & (by_digit and len(digits) == 1))
+    shares = could_be * np.exp(-abs(ages - stated) / _NEARNESS_YEARS)
+    return shares / (shares.sum() or 1)

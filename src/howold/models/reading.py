@@ -1,0 +1,129 @@
+"""One age from a model's words, or the reason that there is none. It never clamps or guesses."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from howold.ages import Status
+
+OLDEST = 120
+_LONGEST_READ = 20_000
+
+
+class Reading(NamedTuple):
+    status: Status
+    age: float | None
+    rule: str
+
+
+_UNITS = "zero one two three four five six seven eight nine".split()  # noqa: SIM905
+_TEENS = "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen".split()  # noqa: SIM905
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()  # noqa: SIM905
+_WORDS = {word: n for n, word in enumerate(_UNITS + _TEENS)} | {word: 20 + 10 * n for n, word in enumerate(_TENS)}
+_SPELT = re.compile(rf"\b(?:({'|'.join(_TENS)})[- ]({'|'.join(_UNITS[1:])})|({'|'.join(_WORDS)}))\b")
+_SPELT_DECADE = re.compile(rf"\b({'|'.join(word[:-1] for word in _TENS)})ies\b")
+# "No one" and "two people" count no years.
+_COUNTING = r"\b(?:(?:no|any|this|that|the|which) one|one (?:can|could|cannot|might|may|would|of)|\w+ (?:people|persons?|faces?))\b"  # noqa: E501
+
+_NUMBER = r"\d+(?:\.\d+)?"
+_N = rf"(?<![\d.])({_NUMBER})"
+_YEARS = r"(?:[ -]?(?:years?|yrs?|y)\b)"
+_PART = r"(early|mid|late)"
+_IN_DECADE = {"early": 2, "mid": 5, "late": 8, "": 5}
+_IN_A_YEAR = {"month": 12, "mo": 12, "week": 52, "day": 365}
+_SPAN = r"[ -]?(month|mo|week|day)s?\b"
+_TO = r" ?(?:-|~|to|or) ?"
+
+_NOT_AGES = re.compile(
+    rf"{_N}(?:{_TO}{_NUMBER})? ?(?:%|percent\b|(?:px|pixels|cm|kg|lbs)\b|(?:years? )(?:ago|older|younger)\b)"
+    rf"|{_N} ?(?:/|x|out of) ?{_NUMBER}|(?<![\d.])\d+(?:st|nd|rd|th)\b|\b(?:gpt|claude|llama)[- ]?{_NUMBER}\w*"
+    rf"|\b(?:confidence|probability|certainty|score)(?: level| score)?\W{{0,3}}(?:is |of )?{_NUMBER} ?%?"
+    rf"|(?:±|\+/?-|plus or minus|give or take) ?{_NUMBER}|(?<![\d.])(?:18|19|20)\d\d(?:'?s)?\b|'\d0s|\bthe \d0'?s"
+)
+_BOUND = re.compile(
+    rf"(?:\b(?:over|under|above|below|at least|at most|up to|(?:older|younger|more|less) than|not)|[<>≤≥]=?)"
+    rf" ?(?:(?:the )?age (?:of )?)?{_NUMBER}"
+    rf"|{_N}{_YEARS}?(?: old| of age)? ?(?:\+|plus\b|(?:or|and) (?:older|younger|more|less|over|under|above|up)\b)"
+)
+_PREFERRED = re.compile(
+    r"(?:most likely|probably|best (?:guess|estimate)|final (?:answer|estimate)|answer|i'd (?:say|guess)|closer to)"
+    r"(?: is| would be| of)?[:, ]+(?:about |around |approximately |~)?(?=\d)"
+)
+_REFUSAL = re.compile(
+    r"\b(?:can ?not|can't|unable|not able|won't|will not|not (?:possible|appropriate|comfortable)|impossible|sorry"
+    r"|apologi[sz]e|decline|refuse|(?:don't|do not) (?:know|estimate|guess|provide|make|feel|see)|no (?:face|person))\b"
+)
+
+
+def _decades(first: str, of_first: str | None, second: str, decade: str) -> float:
+    return (int(of_first or decade) + _IN_DECADE[first or ""] + int(decade) + _IN_DECADE[second or ""]) / 2
+
+
+# In order: what one rule has read, later ones do not see.
+_RULES: list[tuple[str, re.Pattern[str], Callable[..., float]]] = [
+    (name, re.compile(pattern), value)
+    for name, pattern, value in [
+        ("years and months", rf"{_N}{_YEARS},? (?:and )?{_N}{_SPAN}", lambda y, n, unit: float(y) + float(n) / _IN_A_YEAR[unit]),
+        ("months", rf"(?:between )?{_N}(?:(?:{_TO}| and ){_N})?{_SPAN}", lambda a, b, unit: (float(a) + float(b or a)) / 2 / _IN_A_YEAR[unit]),
+        ("decade", rf"(?=early|mid|late|\d0'?s)(?<!\d)(?:{_PART}[- ]?)?(?:(\d0)'?s)?[ -]?(?:to|or|-)[ -]?(?:{_PART}[- ]?)?(\d0)'?s\b", _decades),
+        ("decade", rf"(?:{_PART}[- ]?)?(?<!\d)(\d0)(?:'?s|[- ]?something)\b", lambda part, ten: int(ten) + _IN_DECADE[part or ""]),
+        ("range", rf"between (?:the ages of )?{_N}{_YEARS}? and {_N}", lambda a, b: (float(a) + float(b)) / 2),
+        ("range", rf"{_N}{_YEARS}?{_TO}{_N}", lambda a, b: (float(a) + float(b)) / 2),
+        ("number", rf"((?<![\w-])-)?{_N}(?: and a (half))?", lambda minus, n, half: (float(n) + 0.5 * bool(half)) * (-1 if minus else 1)),
+    ]
+]  # fmt: skip
+
+
+def read_age(reply: str) -> Reading:
+    text = re.split(r"</think(?:ing)?>", reply.lower())[-1]
+    if re.search(r"<think(ing)?>", text):
+        return Reading(Status.TRUNCATED, None, "unfinished thinking")
+    if len(text) > _LONGEST_READ:
+        return Reading(Status.UNREADABLE, None, "too long")
+    with suppress(ValueError, KeyError, RecursionError):
+        fields = json.loads(text[text.index("{") : text.rindex("}") + 1])
+        age = fields[next((key for key in ("estimated_age", "predicted_age") if key in fields), "age")]
+        return Reading(Status.REFUSED, None, "json") if age is None else _in_words(str(age))._replace(rule="json")
+    return _in_words(text)
+
+
+def _in_words(reply: str) -> Reading:
+    text = _NOT_AGES.sub(" ; ", _normalised(reply))
+    text, bounds = _BOUND.subn(" ; ", text)
+    found = list(_ages(text))
+    if len({age for _, age, _ in found}) > 1 and (preferred := {cue.end() for cue in _PREFERRED.finditer(text)}):
+        found = [(place, age, "preferred") for place, age, _ in found if place in preferred] or found
+    if not found:
+        if _REFUSAL.search(text):
+            return Reading(Status.REFUSED, None, "refusal")
+        return Reading(Status.UNREADABLE, None, "a bound" if bounds else "no age")
+    if len({age for _, age, _ in found}) > 1:
+        return Reading(Status.UNREADABLE, None, "two ages")
+    _, age, rule = found[0]
+    return Reading(Status.OK, age, rule) if 0 <= age <= OLDEST else Reading(Status.UNREADABLE, None, "not an age")
+
+
+def _ages(text: str) -> Iterator[tuple[int, float, str]]:
+    """Each age that is named, with its place and its rule."""
+    for rule, pattern, value in _RULES:
+        for match in pattern.finditer(text):
+            too_old = any(float(number) > OLDEST for number in re.findall(_NUMBER, match[0])) and rule == "range"
+            yield match.start(), OLDEST + 1 if too_old else float(value(*match.groups())), rule
+        text = pattern.sub(lambda match: ";" * len(match[0]), text)
+
+
+def _normalised(text: str) -> str:
+    """Without markup, with plain dashes and quotes, and with every number in ASCII digits."""
+    text = unicodedata.normalize("NFKC", text.replace("½", " and a half"))
+    text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
+    text = re.sub(r"[\u2010-\u2015\u2212]", "-", text).replace("\u2019", "'").replace("\u066b", ".")
+    text = re.sub(r"(?m)^ *(?:\d+[.)]|-) +(?=[^\d\s])(?=[\s\S]*\d)|</?[a-z|][^<>]{0,40}>|[*_`#$]", "", text)
+    text = re.sub(r"(?<=\d),(?=\d\d?(?!\d))(?<!\d,)|(?<=\d),(?=\d(?!\d))|(?<=\b\d),(?=\d\d\b)", ".", text)
+    text = re.sub(r"(?<![\w.])\.(?=\d)", "0.", re.sub(r"[ \t]+", " ", text))
+    text = re.sub(_COUNTING, lambda match: match[0] if re.match(r"no (?!one)", match[0]) else ";", text)
+    text = _SPELT_DECADE.sub(lambda match: f"{_WORDS[match[1] + 'y']}s", text)
+    text = _SPELT.sub(lambda match: str(sum(_WORDS[word] for word in match.groups() if word)), text)
+    return re.sub(r"\b(?:a |1 )?hundred(?: (?:and )?(\d+))?", lambda match: str(100 + int(match[1] or 0)), text)
