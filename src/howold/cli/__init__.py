@@ -3,21 +3,28 @@
 import os
 import sys
 import warnings
+from importlib import import_module
 from typing import Any
 
 import click
 from PIL import Image
 
-from howold.cli.estimate import estimate
-from howold.cli.models import models
-from howold.cli.score import score
 from howold.cli.text import printable
 from howold.errors import HowoldError, StoppedError
 
+_NAMES = ["estimate", "compare", "explain", "serve", "bench", "score", "models"]
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 
 
 class _Commands(click.Group):
+    """Imports only the command that is called."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _NAMES
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"howold.cli.{cmd_name}"), cmd_name) if cmd_name in _NAMES else None
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -35,9 +42,7 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-@click.group(
-    cls=_Commands, commands=[estimate, models, score], context_settings={"help_option_names": ["-h", "--help"]}
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="howold", prog_name="howold")
 def commands() -> None:
     """How old is this face? Real and apparent age from photos, offline, with honest uncertainty."""

@@ -1,0 +1,1 @@
+"""Jobs that weigh many answers together: benchmarks, and before against after."""
