@@ -1,0 +1,1 @@
+"""The HTTP API and its web page. A request passes through: access, uploads, workers, api."""

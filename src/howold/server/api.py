@@ -1,0 +1,59 @@
+"""The calls under /v1."""
+
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request
+
+from howold.models import Model
+from howold.network import bundled
+from howold.server.answers import compared, estimated
+from howold.server.limits import Limits
+from howold.server.schemas import About, Compared, Estimated, EstimateOptions, Options, Problem
+from howold.server.uploads import Uploads
+from howold.server.workers import Workers
+
+_SIDES, _MOST_EACH_SIDE = ("before", "after"), 20
+_PICTURE = {"type": "string", "format": "binary"}
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Problem, "description": "The request is refused; `detail` says why"},
+    502: {"model": Problem, "description": "The model cannot answer: a bad key, or the spending cap"},
+    503: {"model": Problem, "description": "Busy; try again after Retry-After seconds"},
+}
+
+
+def api(model: Model, name: str, limits: Limits) -> APIRouter:
+    router = APIRouter(prefix="/v1", responses=_REFUSALS)
+    uploads, workers = Uploads(limits), Workers(model, limits)
+    about = About(
+        model=name,
+        terms=getattr(model, "terms", None),
+        detector_terms=bundled("detector", model.detector_device).result().card["terms"],
+        sends_faces=model.is_paid,
+        max_upload_bytes=limits.upload_bytes,
+    )
+
+    @router.post("/estimate", openapi_extra=_form(file=_PICTURE))
+    async def estimate(request: Request, options: Annotated[EstimateOptions, Query()]) -> Estimated:
+        """The age of every face in a picture."""
+        async with uploads.read(request, ["file"], most_each=1) as files:
+            return await workers.run(request, files["file"], partial(estimated, files["file"][0], options))
+
+    @router.post("/compare", openapi_extra=_form(**{side: {"type": "array", "items": _PICTURE} for side in _SIDES}))
+    async def compare(request: Request, options: Annotated[Options, Query()]) -> Compared:
+        """The change in one person's apparent age. Each picture must show one face."""
+        async with uploads.read(request, _SIDES, _MOST_EACH_SIDE) as sides:
+            return await workers.run(request, sides["before"] + sides["after"], partial(compared, sides, options))
+
+    @router.get("/about")
+    async def about_server() -> About:
+        """The model, its terms, and whether faces leave this server."""
+        return about
+
+    return router
+
+
+def _form(**fields: dict[str, Any]) -> dict[str, Any]:
+    """Describes a body that `Uploads` reads, because FastAPI's own reading would spool it to disk."""
+    schema = {"type": "object", "properties": fields, "required": list(fields)}
+    return {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": schema}}}}

@@ -1,0 +1,97 @@
+"""Running requests on threads, with a bounded queue, and no longer than their client waits."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
+
+from PIL import Image
+from starlette.datastructures import UploadFile
+from starlette.requests import ClientDisconnect, Request
+
+from howold.ages import Answer
+from howold.models import Model
+from howold.parallel import usable_cores
+from howold.server.limits import Limits
+from howold.server.pixels import checked_pixels
+from howold.server.refusals import busy
+
+Outcome = TypeVar("Outcome")
+
+
+class Workers:
+    """Two lanes, so that very large pictures neither add up in memory nor hold up the rest."""
+
+    def __init__(self, model: Model, limits: Limits) -> None:
+        self._model, self._limits = model, limits
+        threads = max(usable_cores(), model.concurrency or 1)
+        self._turns = threading.Semaphore(model.concurrency or threads)
+        self._ordinary, self._large = _Lane(threads, limits.waiting), _Lane(1, limits.waiting)
+
+    async def run(self, request: Request, uploads: Iterable[UploadFile], job: Callable[[Model], Outcome]) -> Outcome:
+        """`job` decodes `uploads` one by one. The request's body must have been read."""
+        gone = threading.Event()
+
+        def work() -> Outcome:
+            return job(_LentModel(self._model, self._turns, gone, crowded=self._ordinary.is_crowded))
+
+        def work_unless_large() -> Outcome:
+            if max(checked_pixels(upload, self._limits) for upload in uploads) > self._limits.large_pixels:
+                raise _LargePictureError
+            return work()
+
+        with suppress(_LargePictureError):
+            return await self._ordinary.run(work_unless_large, request, gone)
+        return await self._large.run(work, request, gone)
+
+
+class _LargePictureError(Exception):
+    pass
+
+
+class _Lane:
+    def __init__(self, threads: int, waiting: int) -> None:
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="howold")
+        self._threads, self._most, self._in_hand = threads, threads + waiting, 0
+
+    @property
+    def is_crowded(self) -> bool:
+        return self._in_hand >= self._threads
+
+    async def run(self, work: Callable[[], Outcome], request: Request, gone: threading.Event) -> Outcome:
+        if self._in_hand >= self._most:
+            raise busy()
+        job = self._pool.submit(work)
+
+        async def drop_when_client_leaves() -> None:
+            await request.receive()  # after the body, nothing else can come
+            gone.set()
+            job.cancel()
+
+        watch = asyncio.create_task(drop_when_client_leaves())
+        self._in_hand += 1
+        try:
+            return await asyncio.wrap_future(job)
+        except asyncio.CancelledError:  # by the watch, or because the server is stopping
+            gone.set()
+            raise ClientDisconnect from None
+        finally:
+            self._in_hand -= 1
+            watch.cancel()
+
+
+class _LentModel(Model):
+    """One request's share of the model: it waits its turn, and asks nothing once the client has left."""
+
+    def __init__(self, model: Model, turns: threading.Semaphore, gone: threading.Event, *, crowded: bool) -> None:
+        self._model, self._turns, self._gone = model, turns, gone
+        self.view, self.detector_device = model.view, model.detector_device
+        self.concurrency = 1 if crowded else model.concurrency  # the other threads have pictures of their own
+
+    def answer(self, crop: Image.Image) -> Answer:
+        with self._turns:
+            if self._gone.is_set():
+                raise ClientDisconnect
+            return self._model.answer(crop)
