@@ -1,4 +1,4 @@
-"""How old is this face? Real and apparent age from photos, offline, with honest uncertainty."""
+"""How old is this face? Real and apparent age from photos and video, offline, with honest uncertainty."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from howold.errors import HowoldError, ModelError, PictureError, StoppedError
 
 if TYPE_CHECKING:
-    from howold.pipeline import Box, Decision, Estimator, Face, Result, draw, estimate, load_model
+    from howold.pipeline import Box, Decision, Estimator, Face, Person, Result, draw, draw_video, estimate, load_model
 
 __version__ = "0.1.0"
 __all__ = [
@@ -16,10 +16,12 @@ __all__ = [
     "Face",
     "HowoldError",
     "ModelError",
+    "Person",
     "PictureError",
     "Result",
     "StoppedError",
     "draw",
+    "draw_video",
     "estimate",
     "load_model",
 ]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from threading import Event
 
 import click
 
@@ -11,7 +11,8 @@ from howold.cli.text import printable
 from howold.errors import PictureError
 from howold.media import Source
 from howold.media.folders import OnSkip, Unreadable, is_folder
-from howold.pipeline import Result, draw
+from howold.media.new_files import save_new
+from howold.pipeline import Result, draw, draw_video
 
 _KEPT_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
 _MARKER = ".howold-drawings"  # tells a folder of our copies, among the inputs, from one of originals
@@ -37,6 +38,8 @@ class Drawings:
             raise click.UsageError(f"cannot draw into {folder}: {error}") from error
         self._folder = folder
         self.failed = False
+        self.stop = Event()
+        """Set it to abandon the videos that are being drawn."""
 
     def originals(self, sources: Iterable[Source | Unreadable], on_skip: OnSkip) -> Iterator[Source | Unreadable]:
         """Leaves out what a walk finds in our own folder, so that copies are not judged and drawn again."""
@@ -47,34 +50,29 @@ class Drawings:
                 yield source
 
     def save(self, result: Result) -> Result:
-        if result.file and not result.error:
+        if result.file and (result.duration is not None or not result.error):
             try:
                 self._save(result.file, result)
             except (OSError, PictureError) as error:
                 self.failed = True
-                click.echo(printable(f"Could not draw {result.file}: {error}"), err=True)
+                if not self.stop.is_set():
+                    click.echo(printable(f"Could not draw {result.file}: {error}"), err=True)
         return result
 
     def _save(self, file: str, result: Result) -> None:
-        image = draw(file, result)
         target = self._folder / _absolute(file).relative_to(self._root)
-        if target.suffix.lower() not in _KEPT_FORMATS:
-            target = target.with_name(f"{target.name}.jpg")
         target.parent.mkdir(parents=True, exist_ok=True)
-        with _create_near(target) as copy:
-            image.save(copy, _KEPT_FORMATS[target.suffix.lower()], quality=90, compress_level=1)
+        if result.duration is None:
+            image, target = draw(file, result), _ending_in(target, *_KEPT_FORMATS)
+            kind = _KEPT_FORMATS[target.suffix.lower()]
+            save_new(target, lambda copy: image.save(copy, kind, quality=90, compress_level=1))
+        else:
+            draw_video(file, result, _ending_in(target, ".mp4"), stop=self.stop)
+
+
+def _ending_in(path: Path, *suffixes: str) -> Path:
+    return path if path.suffix.lower() in suffixes else path.with_name(path.name + suffixes[0])
 
 
 def _absolute(path: str) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100 (resolving links could lead outside the common root)
-
-
-def _create_near(path: Path) -> BinaryIO:
-    """A new file at `path` or, if that is taken, at name-2, name-3 and so on."""
-    candidate, number = path, 1
-    while True:
-        try:
-            return candidate.open("xb")
-        except FileExistsError:
-            number += 1
-            candidate = path.with_stem(f"{path.stem}-{number}")

@@ -14,10 +14,10 @@ from howold.cli.output import FORMATS, choose_format, open_output
 from howold.cli.progress import Skipped, with_progress
 from howold.faces import MIN_SCORE
 from howold.media import Source
-from howold.media.folders import OnSkip, Unreadable, expand
+from howold.media.folders import OnSkip, Unreadable, expand, names_video
 from howold.parallel import map_in_order
 from howold.pipeline import Estimator
-from howold.pipeline.estimator import MIN_SIZE
+from howold.pipeline.estimator import FPS, MIN_SIZE
 from howold.pipeline.rows import RowLayout
 
 
@@ -48,6 +48,8 @@ from howold.pipeline.rows import RowLayout
     help="Also scan at full size, for faces that are small for their picture.",
 )
 @click.option("--cropped", is_flag=True, help="Each picture is one face, even if the detector sees none.")
+@click.option("--fps", type=click.FloatRange(0.01, 1000), default=FPS, help="Frames to look at in a second of video.")
+@click.option("--per-frame", is_flag=True, help="A row for each sampled frame that shows a person.")
 @click.option("--min-size", type=click.IntRange(0), default=MIN_SIZE, help="Smaller faces are counted, not judged.")
 @click.option(
     "--min-score", type=share(below=1, zero=True), default=MIN_SCORE, help="The least confidence that counts as a face."
@@ -61,37 +63,41 @@ def estimate(
     over: tuple[int, ...],
     false_accept_rate: float,
     distribution: bool,
+    per_frame: bool,
     draw: Path | None,
     thorough: bool | None,
     workers: int | None,
     **options: Any,
 ) -> None:
-    """Estimate the age of every face in pictures and folders.
+    """Estimate the age of every face in pictures, videos and folders.
 
-    Exits with 0 when every picture was read, 1 when some were not, and 2 for a wrong call.
+    Exits with 0 when every input was read, 1 when some were not, and 2 for a wrong call.
     """
     format_ = choose_format(format_, output)
     if distribution and format_ == "table":
         raise click.UsageError("a table has no room for --distribution; add --format json, jsonl or csv")
-    layout = RowLayout(tuple(dict.fromkeys(over)), false_accept_rate, distribution)
     estimator = Estimator(thorough=bool(over) if thorough is None else thorough, **options)
     skipped = Skipped()
     drawings = draw and Drawings(draw, paths)
 
-    def pictures(on_skip: OnSkip) -> Iterator[Source | Unreadable]:
-        found = expand(paths, on_skip)
+    def inputs(on_skip: OnSkip) -> Iterator[Source | Unreadable]:
+        found = expand(paths, on_skip, videos=True)
         return drawings.originals(found, on_skip) if drawings else found
 
-    results = estimator.stream(pictures(skipped.add), workers=workers)
+    video = any(map(names_video, inputs(Skipped().add)))  # a header cannot wait to see
+    layout = RowLayout(tuple(dict.fromkeys(over)), false_accept_rate, distribution, video, per_frame)
+    judged = results = estimator.stream(inputs(skipped.add), workers=workers)
     if drawings:
-        results = map_in_order(drawings.save, results, workers)
+        results = map_in_order(drawings.save, judged, workers, interrupt=drawings.stop.set)
     failures = 0
     with (
         open_output(output, format_, layout, estimator.level) as write,
-        closing(with_progress(results, total=lambda: sum(1 for _ in pictures(Skipped().add)))) as shown,
+        closing(judged),
+        closing(results),
+        closing(with_progress(results, total=lambda: sum(1 for _ in inputs(Skipped().add)))) as shown,
     ):
         for result in shown:
-            write(layout.rows(result))
+            write(layout.each_row(result))
             failures += result.error is not None or any(face.status != Status.OK for face in result)
     skipped.report()
     if failures:

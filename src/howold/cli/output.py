@@ -1,21 +1,19 @@
 """Writing rows as they come, so that an interrupted job leaves a valid file."""
 
-import csv
-import io
 import json
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import click
 
 from howold.cli.text import prepare_stdout, printable
-from howold.media.formats import SUFFIXES
+from howold.media.formats import SUFFIXES, VIDEO_SUFFIXES
+from howold.pipeline.csv_lines import csv_line, csv_row
 from howold.pipeline.rows import Row, RowLayout
-from howold.pipeline.spreadsheet import spreadsheet_path, spreadsheet_text
 
 FORMATS = ("table", "csv", "json", "jsonl")
 _SUFFIX_FORMATS = {".txt": "table", ".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -25,7 +23,9 @@ def choose_format(asked: str | None, output: Path | None) -> str:
     if output is None:
         return asked or "table"
     suffix = output.suffix.lower()
-    if suffix in SUFFIXES or _is_binary_file(output):  # `-o *.jpg` would otherwise destroy the first photo
+    if suffix in SUFFIXES + VIDEO_SUFFIXES or _is_binary_file(
+        output
+    ):  # `-o *.jpg` would otherwise destroy the first photo
         raise click.UsageError(f"will not write results over {output}; for labelled pictures use --draw")
     if not asked and suffix not in _SUFFIX_FORMATS:
         raise click.UsageError(f"cannot tell a format from {output}; use {', '.join(_SUFFIX_FORMATS)} or add --format")
@@ -59,38 +59,33 @@ class _Json(_JsonLines):
 
 class _Csv(_Style):
     def __init__(self, layout: RowLayout) -> None:
-        self.opening = self._join(layout.columns)
+        self.opening = csv_line(layout.columns)
 
     def line(self, row: Row) -> str:
-        cells = (row | {"file": spreadsheet_path(row["file"]), "message": spreadsheet_text(row["message"])}).values()
-        return self._join(json.dumps(cell) if isinstance(cell, bool | list) else cell for cell in cells)
-
-    @staticmethod
-    def _join(cells: Iterable[Any]) -> str:
-        text = io.StringIO()
-        csv.writer(text).writerow(cells)
-        return text.getvalue().removesuffix("\r\n") + "\n"
+        return csv_row(row)
 
 
 class _Table(_Style):
     """Columns of fixed width with the file last, so that no row has to wait for the longest name."""
 
     def __init__(self, layout: RowLayout, level: float) -> None:
-        self._over = layout.over
+        self._over, self._video = layout.over, layout.video
         checks = [f"over {age}" for age in layout.over]
+        checks += ["seen"] * self._video
         self.opening = self._join("face", "age", f"{level * 100:g}% range", "looks", checks, "score", "box", "file")
 
     def line(self, row: Row) -> str:
         file = printable(row["file"] + (f"  ({row['message']})" if row["message"] else ""))
+        seen = [_when(row)] if self._video else []
         if row["status"] != "ok":
-            checks = [row[f"decision_{age}"] for age in self._over]
+            checks = [row[f"decision_{age}"] for age in self._over] + seen
             return self._join("-", "-", row["status"].replace("_", " "), "-", checks, "-", "-", file)
         return self._join(
             str(row["face"]),
             _years(row["age"]),
             _years(row["age_low"], row["age_high"]),
             _years(row["apparent_age"]),
-            [f"{row[f'decision_{age}']} {_percent(row[f'over_{age}'])}" for age in self._over],
+            [f"{row[f'decision_{age}']} {_percent(row[f'over_{age}'])}" for age in self._over] + seen,
             "-" if row["score"] is None else f"{row['score']:.2f}",
             "{width}x{height} at {x},{y}".format(**row),
             file,
@@ -106,6 +101,11 @@ def _years(*ages: float | None) -> str:
     return "-".join(f"{age:.0f}" for age in ages if age is not None) or "-"
 
 
+def _when(row: Row) -> str:
+    times = [row["time"]] if "time" in row else [row["first_seen"], row["last_seen"]]
+    return "-".join("{:.0f}:{:04.1f}".format(*divmod(round(time, 1), 60)) for time in times if time is not None) or "-"
+
+
 def _percent(chance: float | None) -> str:
     """Never rounds to certainty."""
     if chance is None:
@@ -116,8 +116,8 @@ def _percent(chance: float | None) -> str:
 @contextmanager
 def open_output(
     path: Path | None, format_: str, layout: RowLayout, level: float
-) -> Iterator[Callable[[list[Row]], None]]:
-    """Gives a function that writes one picture's rows, to `path` or to standard output."""
+) -> Iterator[Callable[[Iterable[Row]], None]]:
+    """Gives a function that writes rows, to `path` or to standard output."""
     style = {"table": _Table(layout, level), "csv": _Csv(layout), "json": _Json(), "jsonl": _JsonLines()}[format_]
     with ExitStack() as stack:
         file = stack.enter_context(_create(path)) if path else None
@@ -130,10 +130,11 @@ def open_output(
             stream.write(text)
             stream.flush()
 
-        def write(rows: list[Row]) -> None:
+        def write(rows: Iterable[Row]) -> None:
             nonlocal separator
-            text, separator = separator + style.separator.join(map(style.line, rows)), style.separator
-            emit(text)
+            for row in rows:
+                text, separator = separator + style.line(row), style.separator
+                emit(text)
 
         emit(style.opening)
         stack.callback(emit, style.closing)

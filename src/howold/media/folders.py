@@ -1,15 +1,16 @@
-"""From what a user names to single pictures: folders are walked in a stable order, never listed whole."""
+"""From what a user names to single pictures and videos: folders are walked in a stable order, never listed whole."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, cast
+from typing import IO, NamedTuple, TypeGuard, cast
 
 import numpy as np
 
-from howold.media.formats import SUFFIXES, UNSUPPORTED_SUFFIXES, starts_as_picture
+from howold.media.formats import SUFFIXES, UNSUPPORTED_SUFFIXES, is_video, starts_as_picture
 from howold.media.sources import Source
 
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX", "@eaDir", ".AppleDouble", ".thumbnails", ".git"}
+UNSUPPORTED = "camera raw and JPEG XL files are not supported"
 
 OnSkip = Callable[[str, str], object]
 """Is given a path that was left out, and why."""
@@ -23,6 +24,7 @@ class Unreadable(NamedTuple):
 
 
 Sources = Source | Iterable[Source | Unreadable]
+VideoSource = str | os.PathLike[str] | bytes | IO[bytes]
 
 
 def path_of(source: Source) -> str | None:
@@ -33,21 +35,30 @@ def is_folder(source: Source) -> bool:
     return os.path.isdir(path_of(source) or "")  # noqa: PTH112 (Path.is_dir raises on names that cannot exist)
 
 
-def expand(sources: Sources, on_skip: OnSkip | None = None) -> Iterator[Source | Unreadable]:
+def names_video(source: Source | Unreadable) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(source, str | os.PathLike) and is_video(os.fspath(source))
+
+
+def is_litter(name: str) -> bool:
+    return name in _LITTER or name.startswith("._")
+
+
+def expand(sources: Sources, on_skip: OnSkip | None = None, *, videos: bool = False) -> Iterator[Source | Unreadable]:
+    """Without `videos`, those in a folder are reported as unreadable."""
     # Text, bytes, files and single arrays can be iterated too, but each is one source.
     single = isinstance(sources, str | bytes | bytearray | memoryview) or hasattr(sources, "read")
     if single or not isinstance(sources, Iterable) or (isinstance(sources, np.ndarray) and sources.ndim < 4):
         sources = [cast(Source, sources)]
     for source in cast(Iterable[Source], sources):
         if (folder := path_of(source)) and is_folder(folder):
-            pictures = _walk(folder, on_skip or (lambda path, reason: None))
+            pictures = _walk(folder, on_skip or (lambda path, reason: None), videos)
             yield next(pictures, Unreadable(folder, "the folder holds no pictures"))
             yield from pictures
         else:
             yield source
 
 
-def _walk(folder: str, on_skip: OnSkip) -> Iterator[str | Unreadable]:
+def _walk(folder: str, on_skip: OnSkip, videos: bool) -> Iterator[str | Unreadable]:
     try:
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
@@ -55,16 +66,18 @@ def _walk(folder: str, on_skip: OnSkip) -> Iterator[str | Unreadable]:
         yield Unreadable(folder, error.strerror or str(error))
         return
     for entry in entries:
-        if entry.name in _LITTER or entry.name.startswith("._"):
+        if is_litter(entry.name):
             on_skip(entry.path, "system litter")
         elif entry.is_dir(follow_symlinks=False):
-            yield from _walk(entry.path, on_skip)
+            yield from _walk(entry.path, on_skip, videos)
         elif entry.is_symlink() and is_folder(entry.path):
             on_skip(entry.path, "a link to a folder")  # it could lead in a circle
         elif os.path.exists(entry.path) and not entry.is_file():  # noqa: PTH110
             on_skip(entry.path, "not a regular file")  # reading a pipe would hang the job; a broken link gets its row
         elif entry.name.lower().endswith(UNSUPPORTED_SUFFIXES):
-            yield Unreadable(entry.path, "video, camera raw and JPEG XL files are not supported")
+            yield Unreadable(entry.path, UNSUPPORTED)
+        elif is_video(entry.path):
+            yield entry.path if videos else Unreadable(entry.path, "a video, where a picture is needed")
         elif entry.name.lower().endswith(SUFFIXES) or starts_as_picture(entry.path):
             yield entry.path
         else:

@@ -1,8 +1,10 @@
-"""Recognising a picture file by its content, and checking its size before any pixel is decoded."""
+"""Recognising a picture or video by its content, and checking a picture's size before any pixel is decoded."""
 
 import os
+import re
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import IO
@@ -27,22 +29,38 @@ SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".tif", ".tiff", ".gif", ".bmp"),
     *(".heic", ".heif", ".hif"),
 )
-# These may well show faces, so a folder's walk reports them instead of passing over them.
-UNSUPPORTED_SUFFIXES = (
-    *(".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".3gp", ".mts", ".mpg", ".wmv"),
-    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".jxl"),
+VIDEO_SUFFIXES = (
+    *(".mp4", ".mov", ".m4v", ".3gp", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".flv"),
+    ".ogv",
 )
+# These may well show faces, so a folder's walk reports them instead of passing over them.
+UNSUPPORTED_SUFFIXES = (".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".jxl")
+# MP4 and QuickTime, Matroska and WebM, AVI, and MPEG-TS, whose suffix is TypeScript's too.
+_VIDEO_START = rb"(?s).{4}ftyp(iso|mp4|avc|qt|3g|M4V)|\x1aE\xdf\xa3|RIFF.{4}AVI |(G[@\x00-\x1f].{186}){2}G"
 _FORMATS = (*_PILLOW_PLUGINS, "HEIC")
 
 
 def starts_as_picture(path: str) -> bool:
     """For uploads and downloads, which often lose their suffix."""
-    try:
-        with Path(path).open("rb") as file:
-            prefix = file.read(16)
-    except OSError:
-        return False
+    prefix = _start_of(path)[:16]
     return any(_opener(name, prefix) for name in _FORMATS if name != "BMP")  # any text may start with "BM"
+
+
+def is_video(path: str) -> bool:
+    """By its suffix or, if that says nothing, by its content."""
+    if path.lower().endswith(SUFFIXES):
+        return False
+    if path.lower().endswith(VIDEO_SUFFIXES):
+        return not starts_as_picture(path)
+    return bool(re.match(_VIDEO_START, _start_of(path)))
+
+
+def _start_of(path: str) -> bytes:
+    with suppress(OSError, ValueError):
+        if Path(path).is_file():  # what is read from a pipe is gone
+            with Path(path).open("rb") as file:
+                return file.read(512)
+    return b""
 
 
 def read_header(stream: IO[bytes]) -> ImageFile.ImageFile:

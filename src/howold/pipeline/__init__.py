@@ -3,7 +3,7 @@
 from howold.ages import Decision
 from howold.models import load_model
 from howold.pipeline.estimator import Estimator, estimate
-from howold.pipeline.face import Box, Face, Result
-from howold.pipeline.labels import draw
+from howold.pipeline.face import Box, Face, Person, Result
+from howold.pipeline.labels import draw, draw_video
 
-__all__ = ["Box", "Decision", "Estimator", "Face", "Result", "draw", "estimate", "load_model"]
+__all__ = ["Box", "Decision", "Estimator", "Face", "Person", "Result", "draw", "draw_video", "estimate", "load_model"]

@@ -1,21 +1,24 @@
-"""From pictures to faces with ages."""
+"""From pictures and videos to faces with ages."""
 
+import math
 import os
 from collections.abc import Generator
 from functools import partial
+from threading import Event
 from typing import Any
 
 from howold.ages import LEVEL
 from howold.ages.distribution import check_level
-from howold.errors import PictureError
+from howold.errors import HowoldError, PictureError
 from howold.faces import MIN_SCORE, Detection, Detector, subject
 from howold.media import Picture, Source, detached, open_picture
-from howold.media.folders import OnSkip, Sources, Unreadable, expand, is_folder, path_of
+from howold.media.folders import OnSkip, Sources, Unreadable, VideoSource, expand, is_folder, names_video, path_of
 from howold.models import DEFAULT, Model, load_model
 from howold.parallel import map_in_order, map_list
 from howold.pipeline.face import Box, Face, Result
 
 MIN_SIZE = 24  # below this, children start to be read as adults
+FPS = 4.0
 
 
 class Estimator:
@@ -27,7 +30,8 @@ class Estimator:
         min_size: a face smaller than this many pixels (the square root of its box's area) is counted, not judged.
         min_score: the least detector confidence that counts as a face.
         thorough: also scan at full size, for faces that are small for their picture. Slower; use it for screening.
-        cropped: each picture is one face, so give it an age even if the detector sees none.
+        cropped: each picture is one face, so give it an age even if the detector sees none. Videos ignore it.
+        fps: how many frames of each second of video to look at, besides those at its cuts.
         settings: for `load_model`, such as `device`, `base_url` or `max_cost`.
     """
 
@@ -40,12 +44,15 @@ class Estimator:
         min_score: float = MIN_SCORE,
         thorough: bool = False,
         cropped: bool = False,
+        fps: float = FPS,
         **settings: Any,
     ) -> None:
         check_level(level)
         if not min_size >= 0:
             raise ValueError(f"min_size must be 0 or more, not {min_size}")
-        self.level, self.min_size, self.cropped = level, min_size, cropped
+        if not 0 < fps < math.inf:
+            raise ValueError(f"fps must be above 0, not {fps}")
+        self.level, self.min_size, self.cropped, self.thorough, self.fps = level, min_size, cropped, thorough, fps
         if isinstance(model, Model) and settings:
             raise TypeError(f"the model is loaded already, so give {', '.join(settings)} to load_model instead")
         self.model = model if isinstance(model, Model) else load_model(model, **settings)
@@ -54,31 +61,56 @@ class Estimator:
     def estimate(self, source: Source) -> Result:
         """The faces in one picture: a path, bytes, a binary file, a PIL image or an RGB array.
 
-        Raises PictureError if it cannot be read.
+        The path of a video gives its people. Raises PictureError if it cannot be read.
         """
         if is_folder(source):
             raise PictureError(f"{path_of(source)} is a folder; Estimator.stream reads folders")
+        if names_video(source):
+            return self.estimate_video(source)
         return self._estimate(source, workers=self.model.concurrency)
+
+    def estimate_video(self, source: VideoSource) -> Result:
+        """A `Person` for each face that was followed through a shot, in order of appearance.
+
+        Raises PictureError if no frame can be read. If only some can, the result's `error` says so.
+        """
+        return self._estimate_video(source, None, Event())
 
     def stream(
         self, sources: Sources, *, workers: int | None = None, on_skip: OnSkip | None = None
     ) -> Generator[Result, None, None]:
-        """One result per picture, in order, from any number of pictures and folders, using all cores.
+        """One result per picture or video, in order, from any number of them and of folders, using all cores.
 
         A picture that cannot be read gives a result with `error` set, and the rest go on.
         `on_skip(path, reason)` is called for whatever a folder holds besides pictures.
         """
-        pictures = map(_detach, expand(sources, on_skip))
+        inputs = map(_detach, expand(sources, on_skip, videos=True))
         workers = self.model.concurrency if workers is None else workers
-        return map_in_order(self._attempt, pictures, workers, interrupt=self.model.interrupt)
+        stop = Event()
 
-    def _attempt(self, source: Source | Unreadable) -> Result:
+        def interrupt() -> None:
+            stop.set()
+            self.model.interrupt()
+
+        return map_in_order(partial(self._attempt, workers, stop), inputs, workers, interrupt=interrupt)
+
+    def _attempt(self, workers: int | None, stop: Event, source: Source | Unreadable) -> Result:
         if isinstance(source, Unreadable):
             return Result(file=source.path, error=source.cause)
         try:
+            if names_video(source):
+                return self._estimate_video(source, workers, stop)
             return self._estimate(source, workers=1)  # the other cores have pictures of their own
         except PictureError as error:
             return Result(file=path_of(source), error=str(error))
+
+    def _estimate_video(self, source: VideoSource, workers: int | None, stop: Event) -> Result:
+        try:
+            from howold.pipeline.people import PeopleFinder
+        except HowoldError as error:  # the extra is missing, which must not stop the pictures beside it
+            raise PictureError(str(error)) from error
+        finder = PeopleFinder(self._detector, self.model, self.level, self.min_size, self.thorough, self.fps)
+        return finder.find(source, workers, stop)
 
     def _estimate(self, source: Source, workers: int | None) -> Result:
         picture = open_picture(source)
@@ -95,8 +127,7 @@ class Estimator:
 
     def _judge(self, picture: Picture, face: Detection) -> Face:
         answer = self.model.answer(self.model.view.crop(picture, face.landmarks))
-        left, top, right, bottom = map(round, face.box)
-        return Face(Box(left, top, right - left, bottom - top), face.score, answer, self.level)
+        return Face(Box.around(*face.box), face.score, answer, self.level)
 
 
 def _detach(source: Source | Unreadable) -> Source | Unreadable:
@@ -107,5 +138,5 @@ def _detach(source: Source | Unreadable) -> Source | Unreadable:
 
 
 def estimate(source: Source, model: str | os.PathLike[str] | Model = DEFAULT, **options: Any) -> Result:
-    """The faces in one picture, largest first, each with its age. Takes the options of `Estimator`."""
+    """The faces in one picture, largest first, or the people in a video. Takes the options of `Estimator`."""
     return Estimator(model, **options).estimate(source)

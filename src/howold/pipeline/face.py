@@ -1,7 +1,7 @@
 """The records that users get back."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,11 @@ class Box(NamedTuple):
     y: int
     width: int
     height: int
+
+    @classmethod
+    def around(cls, *edges: float) -> "Box":
+        left, top, right, bottom = map(round, edges)
+        return cls(left, top, right - left, bottom - top)
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,11 +89,53 @@ class Face:
             self.apparent_age is not None and f"apparent_age={self.apparent_age:.1f}",
         ]
         ages = ", ".join(part for part in parts if part)
-        return f"Face({ages}, box={tuple(self.box)}, score={self.score and round(self.score, 2)})"
+        return f"{type(self).__name__}({ages}, {self._whereabouts()})"
+
+    def _whereabouts(self) -> str:
+        return f"box={tuple(self.box)}, score={self.score and round(self.score, 2)}"
+
+
+class Sighting(NamedTuple):
+    time: float
+    box: Box
+    score: float
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Person(Face):
+    """A face followed through one shot of a video. Box and score are its best frame's; times are in seconds."""
+
+    path: NDArray[np.float64] = field(compare=False)
+    """The sightings, packed: rows of time, left, top, right, bottom and score."""
+
+    @property
+    def first_seen(self) -> float:
+        return float(self.path[0, 0])
+
+    @property
+    def last_seen(self) -> float:
+        return float(self.path[-1, 0])
+
+    @property
+    def sightings(self) -> list[Sighting]:
+        """One for each sampled frame that showed the face."""
+        return [Sighting(time, Box.around(*edges), score) for time, *edges, score in self.path.tolist()]
+
+    def box_at(self, time: float) -> Box:
+        """Interpolated between sightings."""
+        after = int(self.path[:, 0].searchsorted(time))
+        times, *edges, _ = self.path[max(after - 1, 0) : after + 1].T
+        return Box.around(*(float(np.interp(time, times, edge)) for edge in edges))
+
+    def _whereabouts(self) -> str:
+        return f"first_seen={self.first_seen:.2f}, last_seen={self.last_seen:.2f}"
 
 
 class Result(list[Face]):
-    """The faces of one picture, largest first, and what was left unjudged: screening must look at that too."""
+    """The faces of one picture, largest first, or each `Person` of a video, in order of appearance.
+
+    It also says what was left unjudged: screening must look at that too.
+    """
 
     def __init__(
         self,
@@ -99,6 +146,7 @@ class Result(list[Face]):
         other_faces: int = 0,
         first_frame_only: bool = False,
         error: str | None = None,
+        duration: float | None = None,
     ) -> None:
         super().__init__(faces)
         self.file = file
@@ -110,7 +158,12 @@ class Result(list[Face]):
         self.first_frame_only = first_frame_only
         """The file has further frames or pages, which were not read."""
         self.error = error
-        """Why the picture could not be read. Only a stream sets this; `estimate` raises instead."""
+        """Why the picture could not be read. Only a stream sets this; `estimate` raises instead.
+
+        For a video that could be read only in part, both set it, beside the people of that part.
+        """
+        self.duration = duration
+        """The seconds of video that were read; None for a picture."""
 
     @property
     def skipped_faces(self) -> int:

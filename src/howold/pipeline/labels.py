@@ -1,17 +1,54 @@
-"""Faces drawn on their picture."""
+"""Faces drawn on their picture, and people on their video."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from threading import Event
 
 from PIL import Image
 
+from howold.errors import needs_extra
 from howold.media import Source, open_picture
 from howold.media.drawing import with_captions
-from howold.pipeline.face import Face
+from howold.media.folders import VideoSource
+from howold.media.new_files import save_new
+from howold.pipeline.face import Face, Person
 
 
 def draw(source: Source, faces: Iterable[Face]) -> Image.Image:
     """An upright copy of the picture, with each face boxed and labelled with its age, interval and apparent age."""
     return with_captions(open_picture(source).whole(), [(face.box, caption(face)) for face in faces])
+
+
+def draw_video(
+    source: VideoSource,
+    people: Iterable[Face],
+    target: str | os.PathLike[str],
+    *,
+    stop: Event | None = None,
+) -> Path:
+    """Saves an upright, silent MP4 with each person boxed, numbered and labelled, and returns its path.
+
+    That is `target` or, if the name is taken, name-2 and so on. Setting `stop` raises InterruptedError.
+    """
+    with needs_extra("video"):
+        from howold.media.video import open_video
+        from howold.media.video_writing import write_video
+
+    def labelled() -> Iterator[tuple[float, Image.Image]]:
+        to_come = [(p, f"#{n}  {caption(p)}") for n, p in enumerate(people, start=1) if isinstance(p, Person)]
+        to_come.sort(key=lambda pair: -pair[0].first_seen)
+        shown: list[tuple[Person, str]] = []
+        with open_video(source) as video:
+            for frame in video:
+                if stop and stop.is_set():
+                    raise InterruptedError
+                while to_come and to_come[-1][0].first_seen <= frame.time:
+                    shown.append(to_come.pop())
+                shown = [(person, text) for person, text in shown if frame.time <= person.last_seen]
+                yield frame.time, with_captions(frame.image(), [(p.box_at(frame.time), text) for p, text in shown])
+
+    return save_new(Path(target), lambda file: write_video(labelled(), file))
 
 
 def caption(face: Face) -> str:

@@ -1,5 +1,6 @@
 """Results as flat records, the same in every output format."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howold.ages import FALSE_ACCEPT_RATE, Answer, Decision
-from howold.pipeline.face import Face, Result
+from howold.pipeline.face import Face, Person, Result
 
 Row = dict[str, Any]
 
 AGE_COLUMNS = ("age", "age_low", "age_high", "apparent_age", "apparent_low", "apparent_high")
+VIDEO_COLUMNS = ("first_seen", "last_seen", "frames")
 
 
 @dataclass(frozen=True)
@@ -20,27 +22,51 @@ class RowLayout:
     over: tuple[int, ...] = ()
     false_accept_rate: float = FALSE_ACCEPT_RATE
     distributions: bool = False
+    video: bool = False
+    """Whether there are columns for when a person was seen."""
+    per_frame: bool = False
+    """A row for each sighting of a person, with its `time`."""
 
     @cached_property
     def columns(self) -> list[str]:
         return [
             *("file", "status", "face", "x", "y", "width", "height", "score", *AGE_COLUMNS),
             *(f"{column}_{age}" for age in self.over for column in ("over", "decision")),
+            *(VIDEO_COLUMNS if self.video else ()),
+            *(("time",) if self.per_frame else ()),
             *("skipped_faces", "first_frame_only", "message"),
             *(("distribution", "apparent_distribution") if self.distributions else ()),
         ]
 
     def rows(self, result: Result) -> list[Row]:
-        """One row per face, or one for a picture with none. No face is never a pass: its decision is undetermined."""
-        picture: Row = dict.fromkeys(self.columns) | {f"decision_{age}": Decision.UNDETERMINED for age in self.over}
-        picture["file"] = result.file
+        return list(self.each_row(result))
+
+    def each_row(self, result: Result) -> Iterator[Row]:
+        """One row per face, or one for an input with none. No face is never a pass: its decision is undetermined.
+
+        The people of a video that was read in part are followed by an error row, so that it cannot pass either.
+        """
+        blank: Row = dict.fromkeys(self.columns) | {f"decision_{age}": Decision.UNDETERMINED for age in self.over}
+        blank["file"] = result.file
+        read = blank | {"skipped_faces": result.skipped_faces, "first_frame_only": result.first_frame_only}
+        read["message"] = _notes(result)
+        for number, face in enumerate(result, start=1):
+            row = read | {"face": number} | self._fields(face)
+            yield from self._person_rows(row, face) if isinstance(face, Person) else [row]
         if result.error:
-            return [picture | {"status": "error", "message": result.error}]
-        picture.update(
-            skipped_faces=result.skipped_faces, first_frame_only=result.first_frame_only, message=_notes(result)
-        )
-        rows = [picture | {"face": n} | self._fields(face) for n, face in enumerate(result, start=1)]
-        return rows or [picture | {"status": "no_face"}]
+            yield (blank if result.duration is None else read) | {"status": "error", "message": result.error}
+        elif not result:
+            yield read | {"status": "no_face"}
+
+    def _person_rows(self, row: Row, person: Person) -> Iterator[Row]:
+        if self.video:
+            seen = round(person.first_seen, 3), round(person.last_seen, 3), len(person.path)
+            row |= zip(VIDEO_COLUMNS, seen, strict=True)
+        if self.per_frame:
+            for time, box, score in person.sightings:
+                yield row | box._asdict() | {"score": round(score, 3), "time": round(time, 3)}
+        else:
+            yield row
 
     def _fields(self, face: Face) -> Row:
         ages = zip(AGE_COLUMNS, ages_of(face.answer, face.level), strict=True)

@@ -1,0 +1,170 @@
+"""Reading a video's frames: upright, timed by its own clock, and as far as the file goes."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+from PIL import Image
+
+from howold.errors import PictureError
+from howold.media.folders import VideoSource
+
+_MAX_PIXELS = 40_000_000  # 8K has 33 million
+# FFmpeg gets an open file and no protocol, so no playlist or reference can lead it to an address or another file.
+_CONFINED = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg", "protocol_whitelist": "none"}
+_DECODING = {"max_pixels": str(_MAX_PIXELS)}
+_DURATION_SLACK = 0.5  # seconds by which an intact file may overstate its length
+_USUAL_FRAME_SECONDS, _LEAST_FRAME_SECONDS = 0.04, 0.001
+_SKETCH_SIDE = 64
+
+# By the signs of the display matrix's a, b, c and d, which show the stored (x, y) at (ax + cy, bx + dy).
+_TURN_UPRIGHT = {
+    (-1, 0, 0, 1): Image.Transpose.FLIP_LEFT_RIGHT,
+    (1, 0, 0, -1): Image.Transpose.FLIP_TOP_BOTTOM,
+    (-1, 0, 0, -1): Image.Transpose.ROTATE_180,
+    (0, -1, 1, 0): Image.Transpose.ROTATE_90,
+    (0, 1, -1, 0): Image.Transpose.ROTATE_270,
+    (0, 1, 1, 0): Image.Transpose.TRANSPOSE,
+    (0, -1, -1, 0): Image.Transpose.TRANSVERSE,
+}
+
+
+@dataclass(frozen=True)
+class Frame:
+    time: float
+    """Seconds from the start of the file, as a player shows them."""
+    sketch: NDArray[np.uint8]
+    """The upright frame squeezed into a tiny square, which is enough to see a cut."""
+    stored: av.VideoFrame
+    pixel_aspect: float
+    turn: Image.Transpose | None
+
+    def image(self) -> Image.Image:
+        """Upright, with square pixels."""
+        width = max(round(self.stored.width * self.pixel_aspect), 1)
+        return _upright(VideoReformatter(), self.stored, (width, self.stored.height), self.turn)
+
+
+class Video:
+    """Its frames can be iterated once. Afterwards `duration` says how much was read, and `damage` what was not."""
+
+    def __init__(self, container: InputContainer, threads: int) -> None:
+        stream = container.streams.best("video")
+        if not isinstance(stream, av.VideoStream) or not stream.codec_context:
+            raise PictureError("the file holds no video in a supported codec")
+        if stream.width * stream.height > _MAX_PIXELS:
+            raise PictureError(f"{stream.width}x{stream.height} is over the limit of {_MAX_PIXELS // 10**6} megapixels")
+        stream.codec_context.options = dict(_DECODING)
+        stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
+        self._container, self._stream = container, stream
+        self.duration = 0.0
+        self.damage: str | None = None
+
+    def __iter__(self) -> Iterator[Frame]:
+        """Raises PictureError if not one frame can be read."""
+        aspect = min(max(float(self._stream.sample_aspect_ratio or 1), 0.25), 4)
+        sketcher, turn, count = VideoReformatter(), None, 0
+        origin = (self._container.start_time or 0) / av.time_base
+        for count, (time, stored) in enumerate(_timed(self._decoded(), origin), start=1):
+            turn = _turn(stored) if count == 1 else turn
+            self.duration = time + float(stored.duration * (stored.time_base or 0))
+            sketch = np.asarray(_upright(sketcher, stored, (_SKETCH_SIDE, _SKETCH_SIDE), turn))
+            yield Frame(time, sketch, stored, aspect, turn)
+        if not count:
+            raise PictureError("the video is damaged or cut off: no frame could be read")
+
+    def _decoded(self) -> Iterator[av.VideoFrame]:
+        damaged, end = False, 0.0
+        try:
+            for packet in self._container.demux():
+                if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+                    end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
+                damaged |= packet.is_corrupt
+                if packet.stream is self._stream and packet.size:
+                    frames, sound = self._decode(packet)
+                    damaged |= not sound
+                    yield from frames
+        except (av.FFmpegError, OSError):
+            damaged = True
+        frames, sound = self._decode(None)
+        yield from frames
+        if end < (stated := self._stated_seconds()) - _DURATION_SLACK:
+            self.damage = f"the video is cut off: only {self.duration:.1f} s of {stated:.1f} s could be read"
+        elif damaged or not sound:
+            self.damage = f"the video is damaged or cut off: {self.duration:.1f} s were read, perhaps with gaps"
+
+    def _decode(self, packet: "av.Packet[Any] | None") -> tuple[list[av.VideoFrame], bool]:
+        """The frames that are ready, or with None the last ones, and whether all was well."""
+        try:
+            frames = self._stream.decode(packet)
+        except av.FFmpegError:
+            return [], False
+        for frame in frames:
+            frame.time_base = self._stream.time_base  # the last ones have no packet to take it from
+        return frames, not any(frame.is_corrupt for frame in frames)
+
+    def _stated_seconds(self) -> float:
+        if self._stream.duration and self._stream.time_base:
+            return float(self._stream.duration * self._stream.time_base)
+        return (self._container.duration or 0) / av.time_base
+
+
+@contextmanager
+def open_video(source: VideoSource, threads: int = 1) -> Iterator[Video]:
+    """Raises PictureError, naming the cause, for a source that holds no readable video."""
+    with ExitStack() as stack:
+        try:
+            if isinstance(source, str | os.PathLike):
+                source = stack.enter_context(Path(source).open("rb"))
+            file = BytesIO(source) if isinstance(source, bytes) else source
+            if file.seekable():
+                if not file.seek(0, os.SEEK_END):
+                    raise PictureError("the file is empty")
+                file.seek(0)
+            container = av.open(file, "r", options=_DECODING, container_options=_CONFINED, metadata_errors="replace")
+        except av.FFmpegError as error:
+            raise PictureError("not a video in a supported format, or cut off before its index") from error
+        except OSError as error:
+            raise PictureError(error.strerror or str(error)) from error
+        yield Video(stack.enter_context(container), threads)
+
+
+def _timed(frames: Iterator[av.VideoFrame], origin: float) -> Iterator[tuple[float, av.VideoFrame]]:
+    """With times that always rise, though stamps may be missing or out of order."""
+    time = -_LEAST_FRAME_SECONDS
+    for frame in frames:
+        if frame.pts is None:
+            time += _USUAL_FRAME_SECONDS
+        else:
+            if frame.time - origin < time - 1:  # joined recordings restart the clock
+                origin = frame.time - time - _USUAL_FRAME_SECONDS
+            time = max(frame.time - origin, time + _LEAST_FRAME_SECONDS)
+        yield time, frame
+
+
+def _turn(frame: av.VideoFrame) -> Image.Transpose | None:
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return None
+    a, b, c, d = np.sign((np.frombuffer(bytes(matrix), np.int32)[[0, 1, 3, 4]] / 2**16).round()).astype(int).tolist()
+    return _TURN_UPRIGHT.get((a, b, c, d))
+
+
+def _upright(
+    reformatter: VideoReformatter, frame: av.VideoFrame, size: tuple[int, int], turn: Image.Transpose | None
+) -> Image.Image:
+    try:
+        # Through four bytes a pixel, as Pillow keeps them, which takes a third of the time of `to_image`.
+        plane = reformatter.reformat(frame, *size, "rgb0", interpolation="AREA", threads=1).planes[0]
+    except av.FFmpegError as error:
+        raise PictureError(f"the video's pixels cannot be converted to RGB ({error.strerror})") from error
+    image = Image.frombytes("RGB", size, memoryview(plane), "raw", "RGBX", plane.line_size)
+    return image if turn is None else image.transpose(turn)

@@ -1,0 +1,98 @@
+"""From a video to people with ages: sample, detect, track, and judge each track by its best frames."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile
+from threading import Event
+
+from howold.errors import needs_extra
+from howold.faces import Detection, Detector, Framing, detail
+from howold.faces.track import Glimpse, Track, Tracker, frontality
+from howold.media import Picture
+from howold.media.folders import VideoSource, path_of
+from howold.media.shots import Change, Sample, samples
+from howold.models import Model
+from howold.parallel import map_in_order, usable_cores
+from howold.pipeline.face import Box, Person, Result
+from howold.pipeline.pooling import pooled
+
+with needs_extra("video"):
+    from howold.media.video import open_video
+
+_QUICK_SIDE = 960  # a quick scan sees a frame at this size or less
+_MOST_THREADS = 4  # for each video, since a stream may have one on every core
+_QUALITY_VIEW = Framing(side=128, margin=1.3)
+_LEAST_QUALITY = 1e-3
+
+
+@dataclass(frozen=True)
+class _Scan:
+    time: float
+    size: tuple[int, int]
+    changes: list[Change]
+    glimpses: list[Glimpse]
+
+    def cuts_off(self, track: Track) -> bool:
+        shares = [edge / side for edge, side in zip(track.last.face.box, self.size * 2, strict=True)]
+        return any(change.is_cut_within(*shares) for change in self.changes)
+
+
+@dataclass(frozen=True)
+class PeopleFinder:
+    detector: Detector
+    model: Model
+    level: float
+    min_size: float
+    thorough: bool
+    fps: float
+
+    def find(self, source: VideoSource, workers: int | None, stop: Event) -> Result:
+        threads = min(workers or usable_cores(), _MOST_THREADS)
+        with open_video(source, threads) as video:
+            frames = takewhile(lambda _: not stop.is_set(), video)
+            scans = map_in_order(self._scan, samples(frames, self.fps), threads, ahead=2)
+            tracks = takewhile(lambda _: not stop.is_set(), _tracks(scans))
+            judged = list(map_in_order(partial(self._judge, stop), tracks, self.model.concurrency or threads, ahead=2))
+        people = sorted(filter(None, judged), key=lambda one: (one.first_seen, -one.box.width * one.box.height))
+        small = len(judged) - len(people)
+        return Result(people, file=path_of(source), small_faces=small, error=video.damage, duration=video.duration)
+
+    def _scan(self, sample: Sample) -> _Scan:
+        picture = Picture.of(sample.frame.image())
+        size = picture.width, picture.height
+        image, scale = picture.reduced(1 if self.thorough else math.ceil(max(size) / _QUICK_SIDE))
+        faces = [_enlarged(face, scale, picture) for face in self.detector.detect(Picture.of(image))]
+        glimpses = [self._glimpse(sample.frame.time, face, picture) for face in faces]
+        return _Scan(sample.frame.time, size, sample.changes, glimpses)
+
+    def _glimpse(self, time: float, face: Detection, picture: Picture) -> Glimpse:
+        if face.size < self.min_size:
+            return Glimpse(time, face, None, 0)
+        # A covered face scores lower, a small, dark or blurred one has less detail, and a profile hides half.
+        quality = (face.score or 0) ** 4 * detail(_QUALITY_VIEW.crop(picture, face.landmarks)) * frontality(face)
+        return Glimpse(time, face, self.model.view.crop(picture, face.landmarks), max(quality, _LEAST_QUALITY))
+
+    def _judge(self, stop: Event, track: Track) -> Person | None:
+        """None if the face was never large enough."""
+        asked = [(self.model.answer(g.crop), g.quality) for g in track.best if g.crop and not stop.is_set()]
+        if not asked:
+            return None
+        face = max(track.best, key=lambda glimpse: glimpse.quality).face
+        return Person(Box.around(*face.box), face.score, pooled(*zip(*asked, strict=True)), self.level, path=track.path)
+
+
+def _tracks(scans: Iterable[_Scan]) -> Iterator[Track]:
+    """Each one as soon as it has ended, so that its crops can go."""
+    tracker = Tracker()
+    for scan in scans:
+        yield from tracker.end(scan.cuts_off)
+        yield from tracker.update(scan.time, scan.glimpses)
+    yield from tracker.tracks
+
+
+def _enlarged(face: Detection, scale: int, picture: Picture) -> Detection:
+    left, top, right, bottom = (edge * scale for edge in face.box)
+    box = left, top, min(right, picture.width), min(bottom, picture.height)
+    return Detection(box, face.landmarks * scale, face.score)
