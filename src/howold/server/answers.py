@@ -42,7 +42,7 @@ def compared(sides: Files, options: Options, model: Model) -> Compared:
             pictures[side].append(picture)
     change = asdict(compare_faces(faces["before"], faces["after"], options.level))
     years = {name: rounded(value, 1) for name, value in change.items() if isinstance(value, float)}
-    return Compared.model_validate(change | years | {"pictures": pictures}, extra="ignore")
+    return Compared.model_validate(change | years | {"pictures": pictures})
 
 
 def _only_face(result: Result) -> Face:

@@ -43,6 +43,7 @@ def server_for(app: ASGIApp) -> uvicorn.Server:
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # its warnings quote the upload
     config = uvicorn.Config(
         app,
+        http="h11",  # which bounds the size of headers
         ws="none",
         log_level="error",
         access_log=False,

@@ -14,10 +14,12 @@ _ROW_COLUMNS = ", ".join(RowLayout().columns)
 
 
 class _Schema(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 class Options(_Schema):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
     level: float = Field(LEVEL, gt=0, lt=1)
     """The chance that an interval holds the truth."""
     preview: bool = False
@@ -56,12 +58,15 @@ class Estimated(_Schema):
 
 class Compared(_Schema):
     before: float
-    """Apparent age in years, like the five that follow."""
+    """Apparent age in years, like the numbers that follow."""
     after: float
     change: float
     low: float
     high: float
     smallest_detectable: float
+    """A measured change must exceed this to be declared."""
+    reliably_detectable: float
+    """A true change of this size is found four times in five."""
     verdict: Verdict
     notes: list[str]
     pictures: dict[str, list[Estimated]]

@@ -20,6 +20,16 @@ _HANG_UP = {"Connection": "close"}  # otherwise the rest of the upload is read a
 
 class _MemoryParser(MultiPartParser):
     spool_max_size = 0  # never
+    _ended = False
+
+    def on_end(self) -> None:
+        self._ended = True
+
+    async def parse(self) -> FormData:
+        form = await super().parse()
+        if not self._ended:  # Starlette would drop the last picture without a word
+            raise MultiPartException("it is cut off")
+        return form
 
 
 class Uploads:
@@ -91,7 +101,7 @@ def _files(form: FormData, fields: Collection[str], most_each: int) -> Files:
         files[field].append(value)
     for field, found in files.items():
         if not found:
-            raise HTTPException(422, f"the form lacks a picture named {field}, or is cut off")
+            raise HTTPException(422, f"the form lacks a picture named {field}")
         if len(found) > most_each:
             raise HTTPException(422, f"the form has {len(found)} pictures named {field}; the limit is {most_each}")
     return files

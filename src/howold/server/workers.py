@@ -76,7 +76,7 @@ class _Lane:
             return await asyncio.wrap_future(job)
         except asyncio.CancelledError:  # by the watch, or because the server is stopping
             gone.set()
-            raise ClientDisconnect from None
+            raise busy() from None
         finally:
             self._in_hand -= 1
             watch.cancel()

@@ -10,12 +10,12 @@ export function drawDistribution(figure, real, apparent, threshold) {
   if (!curves.length) return figure.replaceChildren();
   const [width, floor, top] = [widthOf(figure), 128, 20];
   const peak = Math.max(...curves.flat());
-  const x = (age) => (age / 100) * width;
+  const x = (age) => (age / 100) * (width - 14); // room for the last label
   const trace = (chances, from = 0) =>
     chances.slice(from).map((chance, n) => `${x(from + n)},${floor - (chance / peak) * (floor - top)}`).join("L");
   const ticks = Array.from({ length: 11 }, (_, n) => n * 10);
   draw(figure, "The chance of each age from 0 to 100", width, floor, [
-    ...ticks.map((age) => shape("text", { x: x(age), y: floor + 17 }, age)),
+    ...ticks.map((age) => shape("text", { x: x(age), y: floor + 17 }, age < 100 ? age : "100+")),
     apparent && shape("path", { class: "apparent", d: `M${trace(apparent)}` }),
     ...(real ? [
       shape("path", { class: "real share", d: `M${x(threshold)},${floor}L${trace(real, threshold)}V${floor}Z` }),
@@ -29,13 +29,13 @@ export function drawDistribution(figure, real, apparent, threshold) {
 /** The change and its interval, beside zero. */
 export function drawInterval(figure, { change, low, high }) {
   const [width, floor, middle] = [widthOf(figure), 56, 36];
-  const reach = 1.2 * Math.max(-low, high, 1);
+  const reach = 1.35 * Math.max(-low, high, 1);
   const x = (value) => ((value / reach + 1) / 2) * width;
   draw(figure, `A change of between ${signed(low)} and ${signed(high)} years`, width, floor, [
     shape("line", { class: "mark", x1: x(0), x2: x(0), y1: middle - 14, y2: floor }),
     shape("line", { class: "real span", x1: x(low), x2: x(high), y1: middle, y2: middle }),
     shape("circle", { class: "real", cx: x(change), cy: middle, r: 7 }),
-    ...[low, high].map((end) => shape("text", { x: x(end), y: middle - 18 }, signed(end))),
+    shape("text", { x: x(change), y: middle - 20 }, `${signed(low)} to ${signed(high)}`),
     ...[["younger", 26], ["no change", x(0)], ["older", width - 17]].map(([word, at]) =>
       shape("text", { x: at, y: floor + 17 }, word),
     ),

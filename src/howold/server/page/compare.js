@@ -31,6 +31,6 @@ function showChange(answer) {
   drawInterval($("#interval"), answer);
   $("#sensitivity").textContent =
     `The ${RANGE} of the change is ${signed(answer.low)} to ${signed(answer.high)} years. ` +
-    `The smallest change that these photos could show is ${answer.smallest_detectable.toFixed(1)} years.`;
+    `With these photos, a change under ${answer.smallest_detectable.toFixed(1)} years cannot be told from noise.`;
   $("#notes").textContent = answer.notes.join(" ");
 }

@@ -5,10 +5,11 @@ import { drawDistribution } from "./charts.js";
 import { $, element } from "./dom.js";
 import { Outcome } from "./outcome.js";
 import { Picker } from "./picker.js";
-import { LEVEL, RANGE, percent, sentence, years } from "./words.js";
+import { LEVEL, RANGE, percent, years } from "./words.js";
 
 // Thorough, because the page always shows an age check.
 const OPTIONS = { level: LEVEL, distribution: true, thorough: true };
+const PORTRAIT_SIDE = 96;
 
 const outcome = new Outcome($("#estimate .outcome"));
 export const picker = new Picker($("#estimate .picker"), { onPick: ask, onError: (error) => outcome.complain(error) });
@@ -20,12 +21,11 @@ function ask() {
 
 function showPicture(picture) {
   const { faces } = picture;
-  const label = (face) => (faces.length > 1 ? `#${face.face} · ` : "") + years(face.age ?? face.apparent_age);
-  const boxes = picker.show([picture], label);
+  const boxes = picker.show([picture], (face) => years(face.age ?? face.apparent_age));
   $("#unjudged").textContent = unjudged(picture);
   if (!faces.length) return outcome.say("No face to judge", "Try a photo in which a face is larger and well lit.");
 
-  const buttons = faces.map((face) => element("button", { ariaLabel: `Face ${face.face}` }, `#${face.face}`));
+  const buttons = faces.map((face) => element("button", { ariaLabel: `Face ${face.face}` }, portrait(face, picture)));
   const choose = (chosen) => {
     boxes.forEach((box, n) => box.classList.toggle("chosen", n === chosen));
     buttons.forEach((button, n) => (button.ariaPressed = n === chosen));
@@ -37,6 +37,18 @@ function showPicture(picture) {
   choose(0);
 }
 
+function portrait({ x, y, width, height }, picture) {
+  const canvas = element("canvas", { width: PORTRAIT_SIDE, height: PORTRAIT_SIDE });
+  const preview = $("img", picker.stage);
+  preview.addEventListener("load", () => {
+    const side = 1.2 * Math.max(width, height);
+    const square = [x + (width - side) / 2, y + (height - side) / 2, side, side];
+    const inPreview = square.map((length) => (length * preview.naturalWidth) / picture.width);
+    canvas.getContext("2d").drawImage(preview, ...inPreview, 0, 0, PORTRAIT_SIDE, PORTRAIT_SIDE);
+  });
+  return canvas;
+}
+
 function unjudged({ skipped_faces: count, first_frame_only: animated }) {
   const small = count && `${count} ${count > 1 ? "faces are" : "face is"} too small to judge.`;
   return [small, animated && "Only the first frame was read."].filter(Boolean).join(" ");
@@ -45,7 +57,7 @@ function unjudged({ skipped_faces: count, first_frame_only: animated }) {
 function showFace(face) {
   const failed = face.status !== "ok";
   const cause = face.message ? `: ${face.message}` : "";
-  $("#failure").textContent = failed ? sentence(`the model gave no age (${face.status})${cause}`) : "";
+  $("#failure").textContent = failed ? `The model gave no age (${face.status})${cause}` : "";
   $("#reading").hidden = failed;
   showAge("#age", face.age, face.age_low, face.age_high);
   showAge("#looks", face.apparent_age, face.apparent_low, face.apparent_high);
@@ -57,7 +69,7 @@ function showFace(face) {
 function showAge(place, age, low, high) {
   $(place).textContent = years(age);
   const missing = `This model gives ${age === null ? "none" : "no range"}`;
-  $(`${place}-range`).textContent = low === null ? missing : `${RANGE}: ${years(low)} to ${years(high)}`;
+  $(`${place}-range`).textContent = low === null ? missing : `${RANGE}: ${years(low)}–${years(high)}`;
 }
 
 /** Read from the distribution, so that moving the slider asks no model again. */

@@ -29,10 +29,11 @@ function describe({ model, terms, detector_terms: detectorTerms, sends_faces: se
   $("#privacy").textContent = sendsFaces
     ? `Each face is sent on to ${model}, which may keep it and charge for it. This server keeps no photo.`
     : `Photos go only to the howold server at ${location.host}, which keeps none.`;
+  const own = terms ? `Terms: ${sentence(terms)}` : "Its maker's terms apply.";
   $("#terms").textContent =
     terms === detectorTerms
       ? `Model: ${model}. Its weights are for ${terms}`
-      : `Model: ${model}. Terms: ${sentence(terms ?? "its provider's own")} The face detector's weights are for ${detectorTerms}`;
+      : `Model: ${model}. ${own} The face detector's weights are for ${detectorTerms}`;
 }
 
 const tabs = [...$("#tabs").children];

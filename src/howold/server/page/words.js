@@ -9,8 +9,8 @@ export const signed = (change) => (change < 0 ? "−" : change > 0 ? "+" : "") +
 
 /** Never rounds to certainty. */
 export function percent(chance) {
-  if (chance > 0.999) return "over 99.9%";
-  return chance < 0.001 ? "under 0.1%" : `${(chance * 100).toFixed(1)}%`;
+  if (chance > 0.999) return ">99.9%";
+  return chance < 0.001 ? "<0.1%" : `${(chance * 100).toFixed(1)}%`;
 }
 
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");
