@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from PIL import Image
+from provider import Provider
 
 import howold
 
@@ -43,6 +44,26 @@ def hopper():
 def hopper_face():
     (face,) = howold.estimate(HOPPER)
     return face
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    from howold.models.calls import retries
+
+    monkeypatch.setattr(retries, "FIRST_BACKOFF", 1e-5)
+    with Provider() as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def no_real_account(monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_"))]:
+        monkeypatch.delenv(name)
+
+
+def grey(age):
+    """A picture that the loopback provider reads as that age."""
+    return Image.new("RGB", (32, 32), (2 * age,) * 3)
 
 
 def head(size):

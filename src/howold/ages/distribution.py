@@ -65,12 +65,22 @@ class Distribution:
             return Decision.OVER
         return Decision.UNDER if over <= false_accept_rate else Decision.UNDETERMINED
 
-    def stretched(self, factor: float) -> "Distribution":
-        """`factor` times as wide about the same median. What falls off either end stays at that end."""
-        median = self.age
-        cumulative = np.interp(median + (EDGES - median) / factor, EDGES, self._cumulative)
+    def stretched(self, factor: float, median: float | None = None) -> "Distribution":
+        """`factor` times as wide, about the same or a new median."""
+        own = self.age
+        return self._between(
+            np.interp(own + (EDGES - (own if median is None else median)) / factor, EDGES, self._cumulative)
+        )
+
+    @classmethod
+    def laplace(cls, median: float, scale: float) -> "Distribution":
+        return cls._between(0.5 - 0.5 * np.sign(EDGES - median) * np.expm1(-abs(EDGES - median) / scale))
+
+    @classmethod
+    def _between(cls, cumulative: NDArray[np.float64]) -> "Distribution":
+        """From the chance of being under each edge. What falls off either end stays at that end."""
         cumulative[0], cumulative[-1] = 0, 1
-        return Distribution(np.maximum(cumulative[1:] - cumulative[:-1], 0))
+        return cls(np.maximum(cumulative[1:] - cumulative[:-1], 0))
 
 
 def check_level(level: float) -> None:

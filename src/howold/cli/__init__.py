@@ -35,7 +35,7 @@ class _Commands(click.Group):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(_PIPE_CLOSED)
         except StoppedError as error:
-            raise click.ClickException(printable(f"stopped by {error}")) from error
+            raise click.ClickException(printable(str(error))) from error
         except HowoldError as error:
             raise click.UsageError("\n".join(map(printable, str(error).split("\n")))) from error
         except OSError as error:

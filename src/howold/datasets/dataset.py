@@ -36,6 +36,10 @@ class Sample:
     groups: dict[str, str] = field(default_factory=dict)
     """Whatever else the data set says, such as gender; used only to compare errors."""
 
+    def label(self, target: str) -> float | None:
+        """The "real" or the "apparent" age."""
+        return self.apparent_age if target == "apparent" else self.age
+
     @property
     def any_age(self) -> float:
         """The real age, or else the apparent one, or else the middle of the band."""

@@ -1,5 +1,6 @@
 """Recognising which layout a folder or table has."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from howold.datasets import table
@@ -11,12 +12,19 @@ from howold.media.folders import expand
 
 LAYOUTS = (*NAMED_LAYOUTS, "adience", "table")
 
+_DEMO = Path(__file__).parent / "demo" / "labels.csv"
 # Of a folder with a table for each split, the one to measure on.
 _TEST_TABLES = ("gt_avg_test.csv", "test_gt.csv", "fairface_label_val.csv", "test.csv", "labels.csv")
 
 
 def read_dataset(path: Path, layout: str | None = None) -> DataSet:
     """`path` is a table or a folder. Raises DataError, by row, for missing or impossible labels."""
+    if path == Path("demo") and not path.exists():
+        return replace(
+            read_labels(_DEMO), name="the demo", label_source="years of birth and of the photo, so within a year"
+        )
+    if not path.exists():
+        raise DataError(f"there is no {path}; give a data set's folder, a table of labels, or demo")
     if layout not in (None, *LAYOUTS):
         raise DataError(f"unknown layout {layout!r}; choose from {', '.join(LAYOUTS)}")
     if layout not in (None, "table") and not path.is_dir():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from PIL import Image
 
 from howold.ages import Answer, Point, Status
-from howold.errors import ModelError, StoppedError
+from howold.errors import ModelError
 from howold.faces import Framing
 from howold.models.backend import Backend, CallError, Question, Reply
 from howold.models.calls.caller import Caller
@@ -58,8 +58,6 @@ class AskedModel(Model):
             return self._exchange(self.caller.reply(question))
         except CallError as error:
             return Exchange(Answer(status=Status.FAILED, message=str(error)))
-        except StoppedError as error:
-            raise StoppedError(f"{self.name}: {error}") from error
 
     def recall(self, question: Question) -> Exchange | None:
         """What the store holds, with no call."""

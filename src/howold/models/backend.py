@@ -101,6 +101,9 @@ class Backend(ABC):
     def check(self) -> None:  # noqa: B027 (optional)
         """Raises ModelError if no call could succeed, so that the user hears before any work starts."""
 
+    def release(self) -> None:  # noqa: B027 (optional)
+        """Frees memory for the next model. A later `send` must still work."""
+
     def likely_usage(self, question: Question) -> Usage:
         """A guess, for the dry run and for the spending cap until replies tell better."""
         return Usage(sum(1000 + len(question.prompt) / 3 for _ in question.turns()), 10)

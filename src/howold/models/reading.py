@@ -32,6 +32,7 @@ _NUMBER = r"\d+(?:\.\d+)?"
 _N = rf"(?<![\d.])({_NUMBER})"
 _YEARS = r"(?:[ -]?(?:years?|yrs?|y)\b)"
 _PART = r"(early|mid|late)"
+_DECADE = rf"(?:{_PART}[- ]?)?(?<!\d)(\d0)(?:'?s|[- ]?something)\b"
 _IN_DECADE = {"early": 2, "mid": 5, "late": 8, "": 5}
 _IN_A_YEAR = {"month": 12, "mo": 12, "week": 52, "day": 365}
 _SPAN = r"[ -]?(month|mo|week|day)s?\b"
@@ -55,26 +56,36 @@ _PREFERRED = re.compile(
 _REFUSAL = re.compile(
     r"\b(?:can ?not|can't|unable|not able|won't|will not|not (?:possible|appropriate|comfortable)|impossible|sorry"
     r"|apologi[sz]e|decline|refuse|(?:don't|do not) (?:know|estimate|guess|provide|make|feel|see)|no (?:face|person))\b"
+    r"(?:(?!\b(?:but|though|however|so|maybe|perhaps|probably)\b| - |\.(?!\d))[^,;:!\n(])*"  # a number in it is no estimate
 )
 
 
-def _decades(first: str, of_first: str | None, second: str, decade: str) -> float:
-    return (int(of_first or decade) + _IN_DECADE[first or ""] + int(decade) + _IN_DECADE[second or ""]) / 2
+def _middle(first: str, second: str | None = None) -> float:
+    return (float(first) + float(second or first)) / 2
 
 
-# In order: what one rule has read, later ones do not see.
-_RULES: list[tuple[str, re.Pattern[str], Callable[..., float]]] = [
-    (name, re.compile(pattern), value)
-    for name, pattern, value in [
-        ("years and months", rf"{_N}{_YEARS},? (?:and )?{_N}{_SPAN}", lambda y, n, unit: float(y) + float(n) / _IN_A_YEAR[unit]),
-        ("months", rf"(?:between )?{_N}(?:(?:{_TO}| and ){_N})?{_SPAN}", lambda a, b, unit: (float(a) + float(b or a)) / 2 / _IN_A_YEAR[unit]),
-        ("decade", rf"(?=early|mid|late|\d0'?s)(?<!\d)(?:{_PART}[- ]?)?(?:(\d0)'?s)?[ -]?(?:to|or|-)[ -]?(?:{_PART}[- ]?)?(\d0)'?s\b", _decades),
-        ("decade", rf"(?:{_PART}[- ]?)?(?<!\d)(\d0)(?:'?s|[- ]?something)\b", lambda part, ten: int(ten) + _IN_DECADE[part or ""]),
-        ("range", rf"between (?:the ages of )?{_N}{_YEARS}? and {_N}", lambda a, b: (float(a) + float(b)) / 2),
-        ("range", rf"{_N}{_YEARS}?{_TO}{_N}", lambda a, b: (float(a) + float(b)) / 2),
-        ("number", rf"((?<![\w-])-)?{_N}(?: and a (half))?", lambda minus, n, half: (float(n) + 0.5 * bool(half)) * (-1 if minus else 1)),
-    ]
-]  # fmt: skip
+def _decades(first_part: str | None, first: str | None, last_part: str | None, last: str) -> float:
+    return (int(first or last) + _IN_DECADE[first_part or ""] + int(last) + _IN_DECADE[last_part or ""]) / 2
+
+
+# In order: what one rule has read, later ones do not see. Each gives an age from its pattern's groups.
+_RULES: list[tuple[str, str, Callable[..., float]]] = [
+    (
+        "years and months",
+        rf"{_N}{_YEARS},? (?:and )?{_N}{_SPAN}",
+        lambda years, count, unit: float(years) + float(count) / _IN_A_YEAR[unit],
+    ),
+    ("months", rf"{_N}(?:(?:{_TO}| and ){_N})?{_SPAN}", lambda a, b, unit: _middle(a, b) / _IN_A_YEAR[unit]),
+    ("decade", rf"\b(?=early|mid|late|\d0'?s){_PART}?[- ]?(?:(\d0)'?s)?[ -]?(?:to|or|-)[ -]?{_DECADE}", _decades),
+    ("decade", _DECADE, lambda part, ten: int(ten) + _IN_DECADE[part or ""]),
+    ("range", rf"between (?:the ages of )?{_N}{_YEARS}? and {_N}", _middle),
+    ("range", rf"{_N}{_YEARS}?{_TO}{_N}", _middle),
+    (
+        "number",
+        rf"((?<![\w-])-)?{_N}( and a half)?",
+        lambda minus, number, half: (float(number) + 0.5 * bool(half)) * (-1 if minus else 1),
+    ),
+]
 
 
 def read_age(reply: str) -> Reading:
@@ -92,12 +103,13 @@ def read_age(reply: str) -> Reading:
 
 def _in_words(reply: str) -> Reading:
     text = _NOT_AGES.sub(" ; ", _normalised(reply))
+    text, refusals = _REFUSAL.subn(" ; ", text)
     text, bounds = _BOUND.subn(" ; ", text)
     found = list(_ages(text))
     if len({age for _, age, _ in found}) > 1 and (preferred := {cue.end() for cue in _PREFERRED.finditer(text)}):
         found = [(place, age, "preferred") for place, age, _ in found if place in preferred] or found
     if not found:
-        if _REFUSAL.search(text):
+        if refusals:
             return Reading(Status.REFUSED, None, "refusal")
         return Reading(Status.UNREADABLE, None, "a bound" if bounds else "no age")
     if len({age for _, age, _ in found}) > 1:
@@ -109,10 +121,10 @@ def _in_words(reply: str) -> Reading:
 def _ages(text: str) -> Iterator[tuple[int, float, str]]:
     """Each age that is named, with its place and its rule."""
     for rule, pattern, value in _RULES:
-        for match in pattern.finditer(text):
+        for match in re.finditer(pattern, text):
             too_old = any(float(number) > OLDEST for number in re.findall(_NUMBER, match[0])) and rule == "range"
             yield match.start(), OLDEST + 1 if too_old else float(value(*match.groups())), rule
-        text = pattern.sub(lambda match: ";" * len(match[0]), text)
+        text = re.sub(pattern, lambda match: ";" * len(match[0]), text)
 
 
 def _normalised(text: str) -> str:

@@ -25,6 +25,7 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign in a model's name is just that
 }
 _WIDTH = 10
+_MOST_WITH_VARIANTS = 6
 _HIGHER_IS_BETTER = ("r2", "ccc", "within_5")
 
 Models = list[tuple[str, ModelScore, ColorType]]
@@ -39,7 +40,8 @@ class Chart:
 
 def charts(scores: Scores) -> Iterator[Chart]:
     """Make and save them under `matplotlib.rc_context(STYLE)`."""
-    answered = [(name, model) for name, model in scores.models.items() if model.answered]
+    charted = scores.models if len(scores.models) <= _MOST_WITH_VARIANTS else scores.contenders
+    answered = [(name, model) for name, model in charted.items() if model.answered]
     models: Models = [(fill(name, 28), model, colormaps["tab10"](n % 10)) for n, (name, model) in enumerate(answered)]
     if not models:
         return
@@ -49,6 +51,15 @@ def charts(scores: Scores) -> Iterator[Chart]:
             yield Chart("radar", "Each metric as a share of the best model's; the rim is best.", _radar(models))
         yield Chart("scatter", "Predicted against true age; darker cells hold more faces.", _scatter(models))
         yield Chart("cumulative", "The share of answers within so many years of the label.", _cumulative(models))
+    if scores.effects:
+        yield Chart("effects", "Each variant less its baseline, with 95% intervals.", _effects(scores))
+    if (
+        sum(model.predictions.about.seconds is not None or bool(model.predictions.about.cost) for _, model, _ in models)
+        > 1
+    ):
+        yield Chart(
+            "cost", "Accuracy against cost and time. Models that run locally cost no fee.", _cost(scores, models)
+        )
     for number, column in enumerate(models[0][1].groups):
         caption = f"By {column}, with 95% intervals." + " Groups can differ in age, which moves errors too." * bool(
             number
@@ -113,6 +124,34 @@ def _cumulative(models: Models) -> Figure:
         axes.plot(CUMULATIVE_YEARS, model.cumulative, color=colour, marker=".")
     axes.set(xlabel="Error in years, at most", ylabel="Answers %", ylim=(0, 101), xticks=CUMULATIVE_YEARS[::5])
     axes.grid(color="0.92")
+    _legend(figure, models)
+    return figure
+
+
+def _effects(scores: Scores) -> Figure:
+    figure = Figure(figsize=(_WIDTH, 0.9 + 0.3 * len(scores.effects)))
+    axes, places = figure.subplots(), range(len(scores.effects))
+    value, errors = _spread([effect.difference for effect in scores.effects])
+    axes.errorbar(value, places, xerr=errors, color="0.15", fmt="o", markersize=4)
+    axes.axvline(0, color="0.6", linewidth=0.8)
+    axes.set_yticks(places, [fill(effect.first, 80) for effect in scores.effects])
+    axes.set(xlabel=f"Difference in {METRICS[scores.ranked_by].title}", ylim=(len(places) - 0.4, -0.6))
+    return figure
+
+
+def _cost(scores: Scores, models: Models) -> Figure:
+    figure = Figure(figsize=(_WIDTH, 3.2))
+    by_cost, by_time = figure.subplots(1, 2, sharey=True)
+    for _, model, colour in models:
+        value, errors = _spread([model.figures[scores.ranked_by]])
+        for axes, amount in ((by_cost, model.predictions.about.cost), (by_time, model.predictions.about.seconds)):
+            if amount is not None:
+                axes.errorbar(amount, value, errors, color=colour, fmt="o")
+    dearest = max(model.predictions.about.cost or 0 for _, model, _ in models) or 1
+    by_cost.set(xlabel="US dollars for 1,000 faces", xlim=(-0.05 * dearest, 1.1 * dearest))
+    by_cost.set_ylabel(METRICS[scores.ranked_by].title)
+    by_time.set(xlabel="Median seconds for a face", xscale="log")
+    by_time.xaxis.set(major_formatter="{x:g}", minor_formatter="")
     _legend(figure, models)
     return figure
 

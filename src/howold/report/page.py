@@ -12,13 +12,14 @@ from howold import __version__
 from howold.report import tables
 from howold.report.charts import STYLE, Chart, charts
 from howold.report.published import quoted_table
+from howold.report.samples import sample_faces
 from howold.scoring import Scores
 from howold.scoring.bootstrap import DRAWS
 from howold.scoring.metrics import METRICS
 
 
-def write_report(scores: Scores, folder: Path, chart_format: str | None = None) -> None:
-    """With `chart_format`, each chart is also saved on its own."""
+def write_report(scores: Scores, folder: Path, chart_format: str | None = None, faces: int = 0) -> None:
+    """With `chart_format`, each chart is also saved on its own. `faces` of the pictures go into the page."""
     folder.mkdir(parents=True, exist_ok=True)
     pictures = []
     with matplotlib.rc_context(STYLE):
@@ -32,6 +33,10 @@ def write_report(scores: Scores, folder: Path, chart_format: str | None = None) 
         ranking=METRICS[scores.ranked_by].title,
         boards=tables.leaderboards(scores),
         duels=tables.comparisons(scores),
+        effects=tables.effects(scores),
+        costs=tables.costs(scores),
+        prompts=_prompts(scores),
+        faces=list(sample_faces(scores, faces)),
         quoted=quoted_table(scores.dataset.name),
         pictures=pictures,
         groups=[tables.by_group(scores, column) for column in next(iter(scores.models.values())).groups],
@@ -46,6 +51,12 @@ def write_report(scores: Scores, folder: Path, chart_format: str | None = None) 
     }
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def _prompts(scores: Scores) -> dict[str, str]:
+    """Each wording, with the first entry that was asked with it."""
+    models = sorted(scores.models.items(), key=lambda item: -len(item[0]))
+    return {model.predictions.about.prompt: name for name, model in models if model.predictions.about.prompt}
 
 
 def _data_url(chart: Chart) -> str:

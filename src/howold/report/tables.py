@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from howold.scoring import Scores
 from howold.scoring.bootstrap import Figure
 from howold.scoring.metrics import METRICS, PAPER_METRICS
-from howold.scoring.scores import GROUP_METRICS
+from howold.scoring.scores import GROUP_METRICS, Comparison
 
 _LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
@@ -89,7 +91,7 @@ def figure_cell(figure: Figure, key: str) -> Cell:
 
 
 def ranking(scores: Scores) -> TextTable:
-    key, common = scores.ranked_by, max(model.on_common.n for model in scores.models.values())
+    key, common = scores.ranked_by, max(model.on_common.n for model in scores.contenders.values())
     header = ["Model", "Answered", METRICS[key].title, f"On the {common:,} that all answered"]
     rows = [
         [
@@ -98,9 +100,9 @@ def ranking(scores: Scores) -> TextTable:
             figure_cell(model.figures[key], key),
             figure_cell(model.on_common, key),
         ]
-        for name, model in scores.models.items()
+        for name, model in scores.contenders.items()
     ]
-    width = 4 if any(model.answered > common for model in scores.models.values()) else 3
+    width = 4 if any(model.answered > common for model in scores.contenders.values()) else 3
     return TextTable("Ranking", header[:width], [row[:width] for row in rows])
 
 
@@ -120,36 +122,74 @@ def leaderboards(scores: Scores) -> list[TextTable]:
     return [ranking(scores), *(table for table in parts if len(table.header) > 1)]
 
 
+def _verdict(comparison: Comparison, key: str) -> list[Cell]:
+    return [
+        figure_cell(comparison.difference, key),
+        Cell(f"{comparison.difference.n:,}"),
+        Cell("<0.001" if comparison.p_adjusted < 0.001 else f"{comparison.p_adjusted:.3f}"),
+        Cell("real" if comparison.is_real else "could be chance"),
+    ]
+
+
+def _verdict_header(key: str) -> list[str]:
+    return [f"Difference in {METRICS[key].title}", "Pictures", "Adjusted p", "Verdict"]
+
+
 def comparisons(scores: Scores) -> TextTable:
+    key = scores.ranked_by
+    rows = [
+        [Cell(c.first), Cell(c.second), *_verdict(c, key)] for c in scores.comparisons if c.first in scores.contenders
+    ]
+    return TextTable("Which differences are real", ["Model", "Against", *_verdict_header(key)], rows)
+
+
+def effects(scores: Scores) -> TextTable:
+    """Each variant against its baseline. A repeat's row shows how far answers move for no reason."""
+    key, rows = scores.ranked_by, []
+    for comparison in scores.effects:
+        variant, baseline = scores.models[comparison.first], scores.models[comparison.second]
+        moved = Cell(f"{np.nanmean(abs(variant.pairs.age - baseline.pairs.age)):.2f}")
+        rows.append([Cell(comparison.first), figure_cell(variant.figures[key], key), moved, *_verdict(comparison, key)])
+    return TextTable(
+        "What each change does", ["Variant", METRICS[key].title, "Years moved", *_verdict_header(key)], rows
+    )
+
+
+def dollars(amount: float | None) -> str:
+    return "unknown" if amount is None else f"${amount:,.{4 if 0 < amount < 0.1 else 2}f}"
+
+
+def costs(scores: Scores) -> TextTable:
+    """Of the models that were asked here."""
     rows = [
         [
-            Cell(c.first),
-            Cell(c.second),
-            figure_cell(c.difference, scores.ranked_by),
-            Cell(f"{c.difference.n:,}"),
-            Cell("<0.001" if c.p_adjusted < 0.001 else f"{c.p_adjusted:.3f}"),
-            Cell("real" if c.is_real else "could be chance"),
+            Cell(name, "; ".join(about.versions)),
+            Cell(about.view or "-"),
+            Cell("-" if about.seconds is None else f"{about.seconds:.3g}"),
+            Cell(dollars(about.cost)),
         ]
-        for c in scores.comparisons
+        for name, model in scores.models.items()
+        if (about := model.predictions.about).view or about.seconds
     ]
-    header = [
-        "Model",
-        "Against",
-        f"Difference in {METRICS[scores.ranked_by].title}",
-        "Pictures",
-        "Adjusted p",
-        "Verdict",
-    ]
-    return TextTable("Which differences are real", header, rows)
+    return TextTable("Time and cost", ["Model", "Shown", "Median seconds", "Cost of 1,000 faces"], rows)
 
 
-def details(scores: Scores) -> list[TextTable]:
-    """The comparisons, if there are any, and the groups that were asked for."""
-    return [comparisons(scores)] * bool(scores.comparisons) + [by_group(scores, column) for column in scores.by]
+def _details(scores: Scores) -> list[TextTable]:
+    tables = [comparisons(scores), effects(scores), costs(scores), *(by_group(scores, column) for column in scores.by)]
+    return [table for table in tables if table.rows]
 
 
 def for_print(scores: Scores) -> list[TextTable]:
-    return leaderboards(scores) + details(scores)
+    return leaderboards(scores) + _details(scores)
+
+
+def for_terminal(scores: Scores) -> list[TextTable]:
+    side_by_side = metrics(replace(scores, models=scores.contenders)).transposed()
+    return [
+        ranking(scores),
+        *[side_by_side] * (len(side_by_side.rows) > 0 and len(scores.contenders) <= 6),
+        *_details(scores),
+    ]
 
 
 def by_group(scores: Scores, column: str) -> TextTable:

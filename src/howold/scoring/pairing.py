@@ -6,8 +6,9 @@ import numpy as np
 
 from howold.datasets import DataSet, Sample
 from howold.datasets.dataset import nearest_band
+from howold.errors import DataError
 from howold.scoring.metrics import LEGAL_AGE, Array, Pairs
-from howold.scoring.predictions import Predictions
+from howold.scoring.run import Predictions
 
 TARGETS = ("real", "apparent")
 
@@ -16,6 +17,14 @@ def has_label(sample: Sample, target: str) -> bool:
     if target == "apparent":
         return sample.apparent_age is not None
     return sample.age is not None or sample.band is not None
+
+
+def choose_target(dataset: DataSet, asked: str | None) -> str:
+    """By default real ages, if the data set has any."""
+    for target in (asked,) if asked else TARGETS:
+        if any(has_label(sample, target) for sample in dataset.samples):
+            return target
+    raise DataError(f"{dataset.name} has no {target} ages")
 
 
 def kind_given(predictions: Predictions, wanted: str) -> str:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from howold.datasets.tabled import PERSON_HEADINGS, TRUE_AGE_HEADINGS, labels_of
 from howold.errors import DataError
 from howold.media.formats import SUFFIXES
 from howold.pipeline.rows import AGE_COLUMNS
+from howold.scoring.run import Predictions, Run, load_run
 
 _PREDICTED = ("predicted_age", "prediction", "predicted", "pred_age", "age_pred", "age_predicted", "estimated_age")
 _COLUMNS: Columns = {
@@ -34,28 +35,18 @@ _ANSWERED = ("ok", "answered", "success")
 _LOWEST, _HIGHEST = -0.99, 150
 
 
-@dataclass(frozen=True)
-class Predictions:
-    """One model's answers, in the order of the data set's samples. What it did not give is NaN."""
-
-    real: NDArray[np.float64]
-    """[samples, 3]: the age, and the ends of its interval."""
-    apparent: NDArray[np.float64]
-    statuses: list[str]
-    """Why there is no answer, where there is none."""
-
-
-@dataclass(frozen=True)
-class Run:
-    dataset: DataSet
-    models: dict[str, Predictions]
-    notes: list[str]
-
-
 def read_predictions(paths: Sequence[Path], truth: DataSet | None = None) -> Run:
-    """A table's models are named by its `model` column, or else by its file. Without `truth`, it holds the labels."""
-    tables = [_read(path) for path in paths]
-    run = Run(truth or _own_labels(tables[0]), {}, [])
+    """A table's models are named by its `model` column, or else by its file.
+
+    The labels come from `truth`, from a run's folder among `paths`, or else from the first table.
+    """
+    folders = [path for path in paths if path.is_dir()]
+    if len(folders) + bool(truth) > 1:
+        raise DataError(
+            f"{folders[-1]} is a run, with labels of its own; to score it on others, name its predictions.csv"
+        )
+    tables = [_read(path) for path in paths if path not in folders]
+    run = load_run(folders[0]) if folders else Run(truth or _own_labels(tables[0]), {}, [])
     stems = [path.stem for path in paths]
     for table in tables:
         _add(run, table, table.path.stem if stems.count(table.path.stem) == 1 else str(table.path))
@@ -67,6 +58,8 @@ def _read(path: Path) -> Table:
     table = read_table(path, _COLUMNS, headless={2: ("file", "age")})
     if not {"age", "apparent_age"} & set(table.columns):
         raise DataError(f"{path} has no column named age or prediction; it has {', '.join(table.columns)}")
+    if set(AGE_COLUMNS) <= set(table.headings.values()):  # as howold writes them
+        return table
     if table.headings.get("age") == "age":
         for column in set(table.columns) - {*AGE_COLUMNS, *_LABELS}:
             if _COULD_BE_AN_ESTIMATE.search(column):

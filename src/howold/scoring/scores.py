@@ -11,12 +11,11 @@ import numpy as np
 
 from howold.datasets import DataSet
 from howold.datasets.table import heading
-from howold.errors import DataError
 from howold.scoring.bootstrap import Figure, People, count_people, holm, number_people, p_value, resampled_means
 from howold.scoring.groups import Groups, groupings
 from howold.scoring.metrics import METRICS, Array, Metric, Pairs, terms, within
-from howold.scoring.pairing import has_label, kind_given, pair
-from howold.scoring.predictions import Run
+from howold.scoring.pairing import choose_target, has_label, kind_given, pair
+from howold.scoring.run import Predictions, Run
 
 CUMULATIVE_YEARS = range(21)
 SIGNIFICANCE = 0.05
@@ -25,6 +24,7 @@ GROUP_METRICS = ("mae", "mbe", "exact", "interval_coverage")
 
 @dataclass(frozen=True)
 class ModelScore:
+    predictions: Predictions
     pairs: Pairs
     answered: int
     failures: dict[str, int]
@@ -62,11 +62,27 @@ class Scores:
     by: list[str]
     """The groupings that the user asked for."""
 
+    @property
+    def contenders(self) -> dict[str, ModelScore]:
+        """The models that are ranked: those that are no variant of another."""
+        return {name: model for name, model in self.models.items() if not model.predictions.about.baseline}
+
+    @property
+    def effects(self) -> list[Comparison]:
+        """Each variant against its baseline."""
+        return [c for c in self.comparisons if self.models[c.first].predictions.about.baseline]
+
     def as_json(self) -> dict[str, Any]:
         """Each model's name, with its figures."""
         return {name: self._model_json(name, model) for name, model in self.models.items()}
 
     def _model_json(self, name: str, model: ModelScore) -> dict[str, Any]:
+        about = model.predictions.about
+        against = {
+            c.second: asdict(c.difference) | {"p_adjusted": c.p_adjusted, "real": c.is_real}
+            for c in self.comparisons
+            if c.first == name
+        }
         return {
             "target": self.target,
             "n": model.answered,
@@ -82,28 +98,30 @@ class Scores:
                 column: {label: {key: asdict(f) for key, f in row.items() if f.n} for label, row in groups.items()}
                 for column, groups in model.groups.items()
             },
-            "ahead_of": {
-                c.second: asdict(c.difference) | {"p_adjusted": c.p_adjusted, "real": c.is_real}
-                for c in self.comparisons
-                if c.first == name
-            },
+            "ahead_of": {} if about.baseline else against,
+            "against_baseline": against.get(about.baseline or ""),
+            "baseline": about.baseline,
+            "view": about.view,
+            "prompt": about.prompt,
+            "versions": about.versions,
+            "median_seconds": about.seconds,
+            "cost_per_1000": about.cost,
         }
 
 
 def score(run: Run, target: str | None = None, by: Sequence[str] = ()) -> Scores:
     """`target` is the kind of label to score against: by default real ages, if the data set has any."""
     dataset = run.dataset
-    target = target or ("real" if any(has_label(sample, "real") for sample in dataset.samples) else "apparent")
+    target, by = choose_target(dataset, target or run.target), list(dict.fromkeys([*run.by, *by]))
     asked = np.array([has_label(sample, target) for sample in dataset.samples])
-    if not asked.any():
-        raise DataError(f"{dataset.name} has no {target} ages")
     pairs = {name: pair(dataset, predictions, target) for name, predictions in run.models.items()}
     truth = next(iter(pairs.values())).truth
     ranked_by = "exact" if np.isnan(truth[asked]).any() else "mae"  # bands have no MAE
     parts = {name: terms(model_pairs) for name, model_pairs in pairs.items()}
     ranking = {name: part[METRICS[ranked_by].term] for name, part in parts.items()}
     ranking = {name: values for name, values in ranking.items() if not np.isnan(values).all()}
-    common = asked & ~np.isnan(list(ranking.values())).any(axis=0)
+    baselines = {name: predictions.about.baseline for name, predictions in run.models.items()}
+    common = asked & ~np.isnan([values for name, values in ranking.items() if not baselines[name]]).any(axis=0)
     people = number_people(sample.person or index for index, sample in enumerate(dataset.samples))
     groups = groupings(dataset, truth, by)
 
@@ -116,10 +134,20 @@ def score(run: Run, target: str | None = None, by: Sequence[str] = ()) -> Scores
         unanswered = asked & np.isnan(pairs[name].age)
         failures = dict(Counter(compress(run.models[name].statuses, unanswered)))
         models[name] = ModelScore(
-            pairs[name], answered, failures, overall["all"], on_common, by_group, _cumulative(part["error"])
+            run.models[name],
+            pairs[name],
+            answered,
+            failures,
+            overall["all"],
+            on_common,
+            by_group,
+            _cumulative(part["error"]),
         )
     best_first = sorted(models, key=lambda name: _rank(models[name], ranked_by))
-    comparisons = _compare({name: ranking[name] for name in best_first if name in ranking}, METRICS[ranked_by], people)
+    # A variant meets only its baseline, so that a study of many does not dull the test between models.
+    duels = [*combinations((name for name in best_first if not baselines[name]), 2)]
+    duels += [(name, baseline) for name, baseline in baselines.items() if baseline]
+    comparisons = _compare(duels, ranking, METRICS[ranked_by], people)
     notes = [*dataset.notes, *run.notes, *_warnings(models, ranked_by), *_caveats(run, target, int((~asked).sum()))]
     return Scores(
         dataset,
@@ -151,8 +179,10 @@ def _figures(
     return {label: {key: figure(label, METRICS[key]) for key in keys} for label in groups}
 
 
-def _compare(ranking: dict[str, Array], metric: Metric, people: People) -> list[Comparison]:
-    differences = {(a, b): metric.scale * (ranking[a] - ranking[b]) for a, b in combinations(ranking, 2)}
+def _compare(
+    duels: list[tuple[str, str]], ranking: dict[str, Array], metric: Metric, people: People
+) -> list[Comparison]:
+    differences = {(a, b): metric.scale * (ranking[a] - ranking[b]) for a, b in duels if {a, b} <= ranking.keys()}
     differences = {duel: values for duel, values in differences.items() if not np.isnan(values).all()}
     if not differences:
         return []
@@ -184,8 +214,9 @@ def _warnings(models: dict[str, ModelScore], ranked_by: str) -> Iterator[str]:
             yield f"Not answered by {name}: {', '.join(f'{count:,} {why}' for why, count in model.failures.items())}."
         if model.figures["mae"].value == 0:
             yield f"Every answer of {name} equals its label; check that its column holds predictions."
-    common = max(model.on_common.n for model in models.values())
-    if 2 * common < max(model.answered for model in models.values()):
+    ranked = [model for model in models.values() if not model.predictions.about.baseline]
+    common = max(model.on_common.n for model in ranked)
+    if 2 * common < max(model.answered for model in ranked):
         basis = "those" if common else f"each model's own {METRICS[ranked_by].title}"
         yield f"Pictures that every model answered: {common:,}. The ranking rests on {basis}; trust the pairs more."
 
@@ -193,10 +224,12 @@ def _warnings(models: dict[str, ModelScore], ranked_by: str) -> Iterator[str]:
 def _caveats(run: Run, target: str, unlabelled: int) -> Iterator[str]:
     if unlabelled:
         yield f"Pictures with no {target} age, not scored: {unlabelled}."
-    for name, predictions in run.models.items():
+    originals = {name: predictions for name, predictions in run.models.items() if not predictions.about.baseline}
+    for name, predictions in originals.items():
         if (given := kind_given(predictions, target)) != target:
             column = "age" if given == "real" else "apparent_age"
             yield f"{name} gives no {target} age as such, so its {column} stands in."
     if not any(sample.person for sample in run.dataset.samples):
         yield "The labels do not say who is who, so intervals draw pictures, and are too narrow if people recur."
-    yield "Whether a model was trained on these pictures is unknown."
+    if unknown := [name for name, predictions in originals.items() if not predictions.about.exposure_known]:
+        yield f"Whether these pictures were in the training data is unknown for {', '.join(unknown)}."

@@ -10,7 +10,10 @@ import click
 from safetensors.torch import load_file
 
 from howold.datasets import read_dataset
+from howold.media import open_picture
+from howold.media.fingerprints import Fingerprints, fingerprint
 from howold.network import BUNDLED
+from howold.parallel import map_in_order
 from howold.training import export
 from howold.training.calibrate import fit_calibration
 from howold.training.networks import STRIDES, AgeNet, FaceNet
@@ -35,7 +38,7 @@ AGE_CARD: dict[str, Any] = {
     "description": "Real and apparent age, calibrated (MobileNetV3, 4.5 M weights).",
     "terms": _TERMS,
     "input": {"pixels": _PIXELS, "side": 192, "margin": 1.3},
-    "output": "[batch, 2, 101]: the chance of each real age, then of each apparent age",
+    "output": "[batch, 2, 101]: the chance of each real age, then of each apparent age; `features` too",
     "calibration": None,
     "provenance": {
         "method": f"timm/{_BACKBONE}.ra_in1k distilled from google/siglip2-base-patch16-224 tuned on age",
@@ -54,9 +57,14 @@ _Folder = click.Path(exists=True, file_okay=False, path_type=Path)
 def bundle(checkpoints: Path, data: Path, out: Path) -> None:
     """Export detector.safetensors and age.safetensors from CHECKPOINTS, and calibrate the age model.
 
-    DATA holds utkface/val and appa-real/val.csv. Calibration finds its faces with the package's own detector.
+    DATA holds utkface/val and appa-real/val.csv, for calibration, which finds its faces with the package's own
+    detector, and the training sets to fingerprint: utkface/train, appa-real/train.csv and fairface/train.csv.
     """
     datasets = [read_dataset(data / "utkface" / "val"), read_dataset(data / "appa-real" / "val.csv")]
+
+    trained_on = [read_dataset(data / name) for name in ("utkface/train", "appa-real/train.csv", "fairface/train.csv")]
+    paths = (dataset.path(sample) for dataset in trained_on for sample in dataset.samples)
+    fingerprints = Fingerprints(map_in_order(lambda path: fingerprint(open_picture(path)), paths))
 
     detector, checkpoint = FaceNet(), checkpoints / "detector.safetensors"
     detector.load_state_dict(load_file(checkpoint))
@@ -66,10 +74,11 @@ def bundle(checkpoints: Path, data: Path, out: Path) -> None:
     network, checkpoint = AgeNet(_BACKBONE), checkpoints / "age.safetensors"
     network.backbone.load_state_dict(load_file(checkpoint))
     graph, card = export.to_onnx(network, AGE_CARD["input"]["side"]), _signed(AGE_CARD, checkpoint)
+    export.expose_features(graph)
     with TemporaryDirectory() as scratch:
         export.save(graph, card, uncalibrated := Path(scratch, "age.onnx"))
         calibration = fit_calibration(uncalibrated, datasets)
-    export.save(graph, card | {"calibration": asdict(calibration)}, out / "age.onnx")
+    export.save(graph, card | {"calibration": asdict(calibration)}, out / "age.onnx", fingerprints)
     click.echo(calibration)
 
 

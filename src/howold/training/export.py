@@ -10,6 +10,9 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
+from howold.files import replacing
+from howold.media.fingerprints import Fingerprints
+from howold.models.onnx_model import FINGERPRINTS_KEY
 from howold.network import CARD_KEY, FORMAT_VERSION
 
 _SMALLEST_HALVED = 1024  # weights; smaller tensors, biases among them, keep full precision
@@ -50,13 +53,19 @@ def to_onnx(network: nn.Module, side: int, *, any_multiple: bool = False) -> onn
     return model
 
 
-def save(model: onnx.ModelProto, card: dict[str, Any], path: Path) -> None:
+def expose_features(model: onnx.ModelProto) -> None:
+    """Adds what the last linear layer is given as a second output."""
+    last = next(node for node in reversed(model.graph.node) if node.op_type == "Gemm")
+    model.graph.node.append(helper.make_node("Identity", [last.input[0]], ["features"]))
+    model.graph.output.append(helper.make_tensor_value_info("features", TensorProto.FLOAT, ["batch", None]))
+
+
+def save(model: onnx.ModelProto, card: dict[str, Any], path: Path, trained_on: Fingerprints | None = None) -> None:
     """Writes the model with its card. A failure leaves whatever was at `path` as it was."""
     text = json.dumps({"format": FORMAT_VERSION, **card}, separators=(",", ":"), allow_nan=False)
-    helper.set_model_props(model, {CARD_KEY: text})
-    partial = path.with_name(f"{path.name}.partial")
-    partial.write_bytes(model.SerializeToString())
-    partial.replace(path)
+    helper.set_model_props(model, {CARD_KEY: text} | ({FINGERPRINTS_KEY: trained_on.as_text()} if trained_on else {}))
+    with replacing(path) as partial:
+        partial.write_bytes(model.SerializeToString())
 
 
 def _keep_gates_in_blocked_layout(graph: onnx.GraphProto) -> None:

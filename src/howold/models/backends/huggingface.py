@@ -29,18 +29,17 @@ class HuggingFace(LocalBackend):
         self._tiles = settings.detail == "high"
         self.identity |= {"max_tokens": self.max_tokens, "temperature": self._temperature or 0, "tiles": self._tiles}
 
-    def load(self) -> None:
+    def load(self) -> Any:
         self._processor = self.pretrained(AutoProcessor)
         self._processor.tokenizer.padding_side = "left"
         if hasattr(self._processor.image_processor, "do_image_splitting"):
             # SmolVLM would enlarge a small face into 17 tiles.
             self._processor.image_processor.do_image_splitting = self._tiles
-        self._model = self.pretrained(AutoModelForImageTextToText, dtype=self.dtype, device_map=self._placement())
-        if self._model.config.model_type in ("idefics3", "smolvlm"):
-            self._model.model.vision_model = _RememberingEyes(self._model.model.vision_model)
-
-    def _placement(self) -> str:
-        return "auto" if self.device == "cuda" else self.device  # a large model is spread over all cards
+        placement = "auto" if self.device == "cuda" else self.device  # a large model is spread over all cards
+        model = self.pretrained(AutoModelForImageTextToText, dtype=self.dtype, device_map=placement)
+        if model.config.model_type in ("idefics3", "smolvlm"):
+            model.model.vision_model = _RememberingEyes(model.model.vision_model)
+        return model
 
     def run(self, questions: Sequence[Question]) -> list[Raw]:
         inputs = self._processor.apply_chat_template(

@@ -1,5 +1,6 @@
 """What the backends that run on this machine share: finding weights, choosing hardware, and batching."""
 
+import gc
 import threading
 import time
 from abc import abstractmethod
@@ -25,7 +26,6 @@ class LocalBackend(Backend):
     """`name` is a folder, or a repository on the Hub with an optional `@revision`."""
 
     def __init__(self, name: str, settings: Settings) -> None:
-        self._name = name
         self._repository, self._revision, version = _pin(name)
         self.device = _best_device(settings.device)
         self.dtype = getattr(torch, settings.dtype) if settings.dtype else _best_dtype(self.device)
@@ -34,10 +34,11 @@ class LocalBackend(Backend):
         self.concurrency = 2 * self._batch_size  # the next batch is prepared while this one runs
         self._waiting: deque[tuple[Question, Future[Raw]]] = deque()
         self._running = threading.Lock()
-        self._loaded = False
+        self._model: Any = None
 
     @abstractmethod
-    def load(self) -> None: ...
+    def load(self) -> Any:
+        """Gives the model, which `run` then finds in `_model`."""
 
     @abstractmethod
     def run(self, questions: Sequence[Question]) -> list[Raw]: ...
@@ -58,33 +59,31 @@ class LocalBackend(Backend):
                     self._running.release()
         return reply.result()
 
+    def release(self) -> None:
+        self._model = None
+        gc.collect()
+
     def _run_next_batch(self) -> None:
-        if not self._loaded:
-            self._load()
         # Questions with as many pictures are about as long, and padding is wasted work.
         shots = len(self._waiting[0][0].examples)
         batch = [entry for entry in list(self._waiting) if len(entry[0].examples) == shots][: self._batch_size]
         for entry in batch:
             del self._waiting[next(n for n, (_, reply) in enumerate(list(self._waiting)) if reply is entry[1])]
-        start = time.perf_counter()
         try:
+            if self._model is None:
+                transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+                self._model = self.load()
+            start = time.perf_counter()
             with torch.inference_mode():
                 raws = self.run([question for question, _ in batch])
         except Exception as error:  # such as a lack of memory, or a template that refuses several pictures
             for _, reply in batch:
-                reply.set_exception(StoppedError(f"the model failed: {error}"))
+                reply.set_exception(
+                    StoppedError(f"cannot {'run' if self._model else 'load'} it: {' '.join(str(error).split())[:400]}")
+                )
             return
         for (_, reply), raw in zip(batch, raws, strict=True):
             reply.set_result(raw | {"seconds_each": (time.perf_counter() - start) / len(batch)})
-
-    def _load(self) -> None:
-        transformers.logging.disable_progress_bar()
-        try:
-            self.load()
-        except Exception as error:  # transformers raises many kinds
-            self._waiting.clear()
-            raise StoppedError(f"cannot load {self._name}: {str(error).strip().splitlines()[0]}") from error
-        self._loaded = True
 
 
 def _pin(name: str) -> tuple[str, str | None, str]:

@@ -1,6 +1,7 @@
 """Zero-shot ages from SigLIP or CLIP: how well a picture matches a caption for each age."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -24,16 +25,17 @@ class Siglip(LocalBackend):
         super().__init__(name, settings)
         self.identity["caption"] = _CAPTION
 
-    def load(self) -> None:
+    def load(self) -> Any:
         self._processor = self.pretrained(AutoProcessor)
-        self._model = self.pretrained(AutoModel, dtype=self.dtype).to(self.device).requires_grad_(False)
+        model = self.pretrained(AutoModel, dtype=self.dtype).to(self.device).requires_grad_(False)
         # SigLIP pools the last position, so it must see the length that it was trained on.
-        length = self._model.config.text_config.max_position_embeddings
+        length = model.config.text_config.max_position_embeddings
         captions = [_CAPTION.format(age) for age in range(AGE_COUNT)]
         tokens = self._processor(text=captions, padding="max_length", max_length=length, return_tensors="pt")
-        embedded = self._model.get_text_features(**tokens.to(self.device)).pooler_output
-        self._captions = normalize(embedded.float()) * self._model.logit_scale.float().exp()
-        del self._model.text_model  # most of the weights, and its work is done
+        embedded = model.get_text_features(**tokens.to(self.device)).pooler_output
+        self._captions = normalize(embedded.float()) * model.logit_scale.float().exp()
+        del model.text_model  # most of the weights, and its work is done
+        return model
 
     def run(self, questions: Sequence[Question]) -> list[Raw]:
         pixels = self._processor(images=[question.picture for question in questions], return_tensors="pt")

@@ -24,6 +24,7 @@ class Caller:
         self._slots = threading.Semaphore(self.concurrency)
         self._key_locks: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._lock, self._first_call = threading.Lock(), threading.Lock()
+        self._dearest_before = ledger.store.dearest(self.backend_id)
         self._underestimate: float | None = None
         """The most times by which a question's tokens have exceeded their guess."""
 
@@ -47,7 +48,8 @@ class Caller:
 
     def most_cost(self, question: Question, *, batched: bool = False) -> float:
         tokens_in = self.backend.likely_usage(question).tokens_in * (self._underestimate or 1)
-        return self.cost(Usage(tokens_in, self.backend.max_tokens), batched=batched) or 0
+        most = self.cost(Usage(tokens_in, self.backend.max_tokens), batched=batched) or 0
+        return max(most, self._dearest_before) if most and self._underestimate is None else most
 
     def keep(self, key: str, raw: Raw, seconds: float | None, most_cost: float) -> Usage | None:
         """A reply that does not state its usage counts against the cap at the most that it could have cost."""

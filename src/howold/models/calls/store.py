@@ -11,6 +11,7 @@ from howold.errors import ModelError, StoppedError
 from howold.models.backend import Raw
 
 FORMAT_VERSION = 1
+CLOCK_SLACK = 600  # seconds by which a provider's clock may be behind ours
 _APPLICATION_ID = int.from_bytes(b"hOld")
 _SCHEMA = f"""
     BEGIN;
@@ -87,6 +88,9 @@ class Store:
 
     def spent(self) -> float:
         return self._run("SELECT total(cost) FROM replies")[0][0]
+
+    def dearest(self, backend: str) -> float:
+        return self._run("SELECT coalesce(max(cost), 0) FROM replies WHERE backend = ?", backend)[0][0]
 
     def open_batches(self, backend: str | None = None) -> list[Batch]:
         statement = "SELECT token, id, started, most_costs FROM batches WHERE NOT collected AND backend LIKE ?"

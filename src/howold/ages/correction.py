@@ -1,0 +1,83 @@
+"""Fitting a model's bias and intervals to one source of labelled photos. It turns a bare point into a distribution."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howold.ages.answer import Estimate
+from howold.ages.distribution import AGE_COUNT, LEVEL, Distribution
+
+Array = NDArray[np.float64]
+
+FEWEST_ANSWERS = 20
+_ANSWERS_A_KNOT, _MOST_KNOTS, _FOLDS = 40, 8, 5
+_LEAST_ERROR = 0.5  # whole years are no finer
+_ENDS = (0.0, 120.0)
+
+
+@dataclass(frozen=True)
+class Correction:
+    """At each of the predicted `ages`: the `corrected` age, and the `factors` by which its interval is stretched."""
+
+    ages: list[float]
+    corrected: list[float]
+    factors: list[float]
+
+    def __call__(self, estimate: Estimate) -> Estimate:
+        if estimate.age is None:
+            return estimate
+        median, factor = (float(np.interp(estimate.age, self.ages, at)) for at in (self.corrected, self.factors))
+        median = min(max(median, 0), AGE_COUNT - 1)
+        if isinstance(estimate, Distribution):
+            return estimate.stretched(factor, median)
+        return Distribution.laplace(median, factor / -math.log(1 - LEVEL))
+
+    @classmethod
+    def fit(cls, estimates: Sequence[Estimate], truths: Sequence[float]) -> "Correction":
+        """Needs `FEWEST_ANSWERS` that have an age. The intervals' width is set on answers left out of each fit."""
+        ages, reaches = np.array([(e.age, _reach(e)) for e in estimates], dtype=float).T
+        labels, folds = np.array(truths, dtype=float), np.arange(len(ages)) % _FOLDS
+        needed = np.empty(len(ages))
+        for fold in range(_FOLDS):
+            out = folds == fold
+            part = cls._fit_shape(ages[~out], reaches[~out], labels[~out])
+            errors = abs(labels[out] - np.interp(ages[out], part.ages, part.corrected))
+            needed[out] = errors.clip(min=_LEAST_ERROR) / reaches[out] / np.interp(ages[out], part.ages, part.factors)
+        room = np.quantile(needed, min(LEVEL * (1 + 1 / len(needed)), 1))
+        whole = cls._fit_shape(ages, reaches, labels)
+        return replace(whole, factors=(room * np.array(whole.factors)).round(4).tolist())
+
+    @classmethod
+    def _fit_shape(cls, ages: Array, reaches: Array, labels: Array) -> "Correction":
+        """A line, then in each range of predicted age the median and the mean size of what the line leaves."""
+        intercept, slope = least_absolute(ages[:, None], labels)
+        count = min(max(len(ages) // _ANSWERS_A_KNOT, 1), _MOST_KNOTS)
+        ranges = np.searchsorted(np.quantile(ages, np.arange(1, count) / count), ages)
+        knots = []
+        for inside in (ranges == index for index in np.unique(ranges)):
+            left = labels[inside] - intercept - slope * ages[inside]
+            spread = (abs(left - np.median(left)).clip(min=_LEAST_ERROR) / reaches[inside]).mean()
+            knots.append((np.median(ages[inside]), np.median(left), spread))
+        places, offsets, spreads = np.array(knots).T
+        at = np.unique([*_ENDS, *places])
+        corrected = np.maximum.accumulate(intercept + slope * at + np.interp(at, places, offsets))
+        return cls(at.round(4).tolist(), corrected.round(4).tolist(), np.interp(at, places, spreads).tolist())
+
+
+def _reach(estimate: Estimate) -> float:
+    """Half of its interval; for a point, the unit in which the factors then count years."""
+    low, high = estimate.interval(LEVEL) or (0, 2)
+    return max((high - low) / 2, _LEAST_ERROR)
+
+
+def least_absolute(columns: Array, labels: Array) -> Array:
+    """The intercept and weights with the least absolute error, by reweighted least squares."""
+    centre = columns.mean(axis=0)
+    design, weights = np.column_stack([np.ones(len(labels)), columns - centre]), np.ones(len(labels))
+    for _ in range(30):
+        fit = np.linalg.lstsq(design * weights[:, None], labels * weights)[0]
+        weights = 1 / np.sqrt(abs(labels - design @ fit).clip(min=0.05))
+    return np.concatenate([[fit[0] - centre @ fit[1:]], fit[1:]])

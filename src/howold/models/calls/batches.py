@@ -1,0 +1,148 @@
+"""The providers' batch APIs: half the price, within a day.
+
+Creating a batch twice bills twice, so the intent is stored first, and one that was never confirmed is looked for.
+"""
+
+import json
+import time
+import uuid
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from howold.errors import StoppedError
+from howold.models.backend import Backend, CallError, Question
+from howold.models.calls.caller import Caller
+from howold.models.calls.store import Batch
+
+if TYPE_CHECKING:
+    from howold.models.backends.hosted import Hosted
+
+Outcome = TypeVar("Outcome")
+
+# Well under both providers' limits, because a batch is held in memory while it is sent.
+MOST_REQUESTS, MOST_BYTES = 10_000, 50_000_000
+_FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.5, 60
+
+
+class Batches:
+    def __init__(self, caller: Caller, tell: Callable[[str], object]) -> None:
+        self._caller, self._backend, self._tell = caller, cast("Hosted", caller.backend), tell
+        self._ledger, self._store = caller.ledger, caller.ledger.store
+        self._sent: set[str] = set()
+        self._faults: dict[str, str] = {}
+
+    @staticmethod
+    def serves(backend: Backend) -> bool:
+        return hasattr(backend, "create_batch")
+
+    def finish(self, questions: Callable[[], Iterable[Question]]) -> None:
+        """A batch holds back the most that it could cost, so under a cap it can take several in turn."""
+        while (held_back := self.submit(questions())) and self.collect():
+            pass
+        self.collect()
+        if held_back:
+            raise held_back
+
+    def fault(self, question: Question) -> str:
+        """Why it has no reply."""
+        return self._faults.get(self._caller.key(question), "it was in no batch")
+
+    def submit(self, questions: Iterable[Question]) -> StoppedError | None:
+        """Sends those that are not stored or sent yet. Gives the reason if the spending cap held some back."""
+        self._sent.update(key for batch in self._open() for key in batch.most_costs)
+        bodies: dict[str, dict[str, Any]] = {}
+        costs: dict[str, float] = {}
+        size, cost, held_back = 0, 0.0, None
+        for question in questions:
+            if (key := self._caller.key(question)) in self._sent or self._store.get(key):
+                continue
+            body, most = self._backend.body(question), self._caller.most_cost(question, batched=True)
+            if not self._ledger.fits(cost + most):
+                held_back = self._ledger.exhausted(most)
+                break
+            if size + (length := len(json.dumps(body))) > MOST_BYTES or len(bodies) == MOST_REQUESTS:
+                self._create(bodies, costs)
+                bodies, costs, size, cost = {}, {}, 0, 0
+            bodies[key], costs[key], size, cost = body, most, size + length, cost + most
+            self._sent.add(key)
+        self._create(bodies, costs)
+        return held_back
+
+    def collect(self) -> bool:
+        """Waits for every open batch and stores its replies. False if there was none."""
+        batches, stop = self._open(), None
+        self._sent.update(key for batch in batches for key in batch.most_costs)
+        for batch in batches:
+            assert batch.id
+            self._tell(f"Waiting for the batch {batch.id} of {len(batch.most_costs):,}; you can stop, and rerun later.")
+            wait = _FIRST_POLL_SECONDS
+            while (outcomes := self._call(partial(self._fetch, batch))) is None:
+                time.sleep(wait)
+                wait = min(2 * wait, _LONGEST_POLL_SECONDS)
+            self._faults |= dict.fromkeys(batch.most_costs, "the batch ended with no reply to it")
+            self._faults |= {key: str(error) for key, error in outcomes.items()}
+            stop = stop or next((error for error in outcomes.values() if isinstance(error, StoppedError)), None)
+            self._close(batch)
+            if not any(key and key not in batch.most_costs for key in outcomes):  # one that we adopted may be another's
+                self._call(partial(self._backend.forget_batch, batch.id))
+        if stop:
+            raise stop
+        return bool(batches)
+
+    def _fetch(self, batch: Batch) -> dict[str, Exception] | None:
+        """Stores the replies of an ended batch, and gives its errors."""
+        if (outcomes := self._backend.batch_outcomes(batch.id or "")) is None:
+            return None
+        errors: dict[str, Exception] = {}
+        for key, outcome in outcomes:
+            if isinstance(outcome, Exception):
+                errors[key] = outcome
+            elif key not in batch.most_costs:
+                errors[key] = CallError("not ours")
+            elif not self._store.get(key):
+                self._caller.keep(key, outcome, None, batch.most_costs[key])
+        return errors
+
+    def _open(self) -> list[Batch]:
+        for batch in self._store.open_batches(self._caller.backend_id):
+            if not (batch.id or self._call(partial(self._adopt, batch))):
+                self._close(batch)
+        return self._store.open_batches(self._caller.backend_id)
+
+    def _create(self, bodies: dict[str, dict[str, Any]], costs: dict[str, float]) -> None:
+        if not bodies:
+            return
+        batch, tried = Batch(uuid.uuid4().hex, None, time.time(), costs), False
+        self._save(batch)
+
+        def attempt() -> None:
+            nonlocal tried
+            if not (tried and self._adopt(batch)):
+                tried = True
+                self._save(batch._replace(id=self._backend.create_batch(bodies, batch.token)))
+
+        self._call(attempt)
+
+    def _adopt(self, batch: Batch) -> bool:
+        if found := self._backend.find_batch(batch, self._store.batch_ids()):
+            self._save(batch._replace(id=found))
+        return bool(found)
+
+    def _save(self, batch: Batch) -> None:
+        self._store.save_batch(self._caller.backend_id, batch)
+        self._ledger.recount_batches()
+
+    def _close(self, batch: Batch) -> None:
+        self._store.close_batch(batch)
+        self._ledger.recount_batches()
+
+    def _call(self, request: Callable[[], Outcome]) -> Outcome:
+        def attempt() -> Outcome:
+            with self._backend.explained():
+                return request()
+
+        try:
+            return self._caller.retry(attempt)
+        except CallError as error:
+            raise StoppedError(f"the batch API failed: {error}") from error

@@ -1,0 +1,96 @@
+"""What is scored: labelled pictures and each model's answers. A run's folder keeps it, for scoring again."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from howold import __version__
+from howold.datasets import DataSet, Sample
+from howold.errors import DataError
+from howold.files import replacing
+
+RUN_FILE = "run.json"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class About:
+    """How a model's answers came about, as far as that is known."""
+
+    baseline: str | None = None
+    """For a variant, such as another prompt: the entry from which it differs in one thing."""
+    view: str | None = None
+    prompt: str | None = None
+    versions: list[str] = field(default_factory=list)
+    """What replied, as it names itself."""
+    seconds: float | None = None
+    """The median for one picture."""
+    cost: float | None = None
+    """US dollars for 1,000 pictures."""
+    exposure_known: bool = False
+    """Whether the pictures that it was trained on could be told apart."""
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One model's answers, in the order of the data set's samples. What it did not give is NaN."""
+
+    real: NDArray[np.float64]
+    """[samples, 3]: the age, and the ends of its interval."""
+    apparent: NDArray[np.float64]
+    statuses: list[str]
+    """Why there is no answer, where there is none."""
+    replies: list[str] | None = None
+    about: About = field(default_factory=About)
+
+
+@dataclass(frozen=True)
+class Run:
+    dataset: DataSet
+    models: dict[str, Predictions]
+    notes: list[str]
+    target: str | None = None
+    by: list[str] = field(default_factory=list)
+    settings: dict[str, object] = field(default_factory=dict)
+
+
+def save_run(run: Run, folder: Path) -> None:
+    def plain(value: object) -> object:
+        if isinstance(value, np.ndarray):
+            return np.where(np.isnan(value), None, value).tolist()  # type: ignore[call-overload]
+        return str(value.resolve()) if isinstance(value, Path) else asdict(value)  # type: ignore[call-overload]
+
+    record = vars(run) | {"models": {name: vars(predictions) for name, predictions in run.models.items()}}
+    with replacing(folder / RUN_FILE) as partial:
+        partial.write_text(json.dumps({"format": FORMAT_VERSION, "howold": __version__} | record, default=plain))
+
+
+def load_run(folder: Path) -> Run:
+    if not (path := folder / RUN_FILE).is_file():
+        raise DataError(f"{folder} has no {RUN_FILE}; if its run was stopped, repeat the bench command to finish it")
+    try:
+        record = json.loads(path.read_bytes())
+        if (version := record["format"]) > FORMAT_VERSION:
+            raise DataError(f"it has format {version} and this howold reads up to {FORMAT_VERSION}; upgrade howold")
+        data = record["dataset"]
+        samples = [Sample(**sample | {"band": sample["band"] and tuple(sample["band"])}) for sample in data["samples"]]
+        bands = tuple((first, last) for first, last in data["bands"])
+        dataset = DataSet(
+            data["name"], Path(data["folder"]), samples, data["label_source"], bands, tuple(data["notes"])
+        )
+        models = {
+            name: Predictions(
+                np.array(model["real"], float),
+                np.array(model["apparent"], float),
+                model["statuses"],
+                model["replies"],
+                About(**model["about"]),
+            )
+            for name, model in record["models"].items()
+        }
+        return Run(dataset, models, record["notes"], record["target"], record["by"], record["settings"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise DataError(f"cannot read {path}: {error}") from error

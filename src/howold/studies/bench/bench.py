@@ -1,0 +1,162 @@
+"""A benchmark from start to end: choose the pictures, ask each model, adjust, and keep the run."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from howold.ages.correction import FEWEST_ANSWERS
+from howold.datasets import DataSet
+from howold.errors import DataError, ModelError, StoppedError
+from howold.models import DEFAULT, Model, OnnxModel
+from howold.models.asked import AskedModel
+from howold.models.calls.batches import Batches
+from howold.models.calls.ledger import Ledger
+from howold.models.registry import open_model
+from howold.network import bundled
+from howold.parallel import map_in_order
+from howold.scoring.groups import groupings
+from howold.scoring.pairing import choose_target
+from howold.scoring.run import RUN_FILE, Run, save_run
+from howold.studies.bench.adjusting import Adjuster, Answered
+from howold.studies.bench.contestant import Bill, Contestant
+from howold.studies.bench.entries import PREDICTIONS_FILE, Entry, Outcome, write_predictions
+from howold.studies.bench.plan import Plan
+from howold.studies.bench.selection import Selection, select
+from howold.studies.bench.showing import QUALITIES, qualities
+
+STORE_FILE = "replies.sqlite"
+
+Tell = Callable[[str], object]
+Watch = Callable[[Iterator[Outcome], int], Iterable[Outcome]]
+"""Passes that many outcomes on, as a progress bar does."""
+
+
+class Bench:
+    """Making one checks all that can be checked before any money is spent. With `dry`, it writes nothing."""
+
+    def __init__(
+        self, data: DataSet, plan: Plan, folder: Path, train: DataSet | None = None, *, dry: bool = False
+    ) -> None:
+        self._plan, self._folder, self._target = plan, folder, choose_target(data, plan.target)
+        self.stopped: StoppedError | None = None
+        """Why the asking ended early, if it did."""
+        if (folder / PREDICTIONS_FILE).exists() and not any(
+            (folder / name).exists() for name in (RUN_FILE, STORE_FILE)
+        ):
+            raise DataError(f"{folder} holds a {PREDICTIONS_FILE} that is not from a run; give --out another folder")
+        groupings(data, np.zeros(len(data.samples)), [*plan.by, *plan.calibrate_by])
+        groupings(train or data, np.zeros(len((train or data).samples)), plan.calibrate_by)
+
+        if not dry:
+            folder.mkdir(parents=True, exist_ok=True)
+        self._ledger = Ledger(
+            None if dry and not (folder / STORE_FILE).exists() else folder / STORE_FILE, plan.settings.max_cost
+        )
+        models = self._open_models(check=not dry)
+        self._selection = self._select(data, train, models)
+        self._contestants = [Contestant(name, m, plan, self._selection, self._target) for name, m in models.items()]
+
+    def bills(self) -> list[Bill]:
+        return [contestant.bill(batched=self._plan.batch) for contestant in self._contestants]
+
+    def run(self, tell: Tell = lambda text: None, watch: Watch = lambda outcomes, count: outcomes) -> Run:
+        """Writes the run to its folder. After a stop, what the store holds is scored, if there is anything."""
+        entries: list[Entry] = []
+        firsts: dict[Contestant, Answered] = {}
+        batches = {
+            c: Batches(c.asked.caller, tell) for c in self._contestants if c.asked and Batches.serves(c.asked.backend)
+        }
+        if self._plan.batch:
+            for contestant, queue in batches.items():  # all at once, since each may take a day
+                queue.submit(contestant.questions())
+        for contestant in self._contestants:
+            tell(f"Asking {contestant.name} {len(contestant.jobs):,} times.")
+            outcomes = self._ask(contestant, batches.get(contestant), watch)
+            scored = len(outcomes) - len(self._selection.fit.samples)
+            entries += (own := contestant.entries(outcomes[:scored]))
+            firsts[contestant] = Answered(own[0], outcomes[scored:])
+
+        adjuster = Adjuster(self._selection, self._target)
+        entries += self._adjusted(adjuster, firsts)
+        stop = [f"The run is not finished; it was stopped by {self.stopped}."] if self.stopped else []
+        run = Run(
+            self._selection.test,
+            {entry.name: entry.predictions() for entry in entries},
+            [*stop, *self._selection.notes, *adjuster.notes],
+            self._target,
+            [*self._plan.by, *(QUALITIES if self._plan.quality else ())],
+            asdict(self._plan),
+        )
+        save_run(run, self._folder)
+        write_predictions(entries, run.dataset, self._folder)
+        return run
+
+    def close(self) -> None:
+        self._ledger.store.close()
+
+    def _open_models(self, *, check: bool) -> dict[str, Model]:
+        models = {name: open_model(name, self._plan.settings_for(name), self._ledger) for name in self._plan.models}
+        paid = [model for model in models.values() if isinstance(model, AskedModel) and model.is_paid]
+        for model in paid:
+            if len(paid) > 1 and model.backend.price:  # one model's price must not hide what the others cost
+                model.caller.price = model.backend.price
+            if self._plan.batch and not Batches.serves(model.backend):
+                raise ModelError(f"{model.name} has no batch API")
+        for opened in models.values() if check else ():
+            opened.check()
+        return models
+
+    def _select(self, data: DataSet, train: DataSet | None, models: dict[str, Model]) -> Selection:
+        networks = {name: model for name, model in models.items() if isinstance(model, OnnxModel)}
+        if self._plan.fuse:
+            networks.setdefault(DEFAULT, _bundled())
+        seen = {name: marks for name, network in networks.items() if (marks := network.training_pictures())}
+        selection = select(data, train, self._plan, self._target, seen)
+        if self._plan.fits and len(selection.fit.samples) < FEWEST_ANSWERS:
+            raise DataError(
+                f"fitting needs {FEWEST_ANSWERS} pictures with an exact age, of people who are not scored and that no "
+                f"model was trained on, but there are {len(selection.fit.samples)}; give more with --train"
+            )
+        if not self._plan.quality:
+            return selection
+        test = selection.test
+        measured = zip(test.samples, map_in_order(qualities, map(test.path, test.samples)), strict=True)
+        samples = [replace(s, groups=s.groups | dict.fromkeys(QUALITIES, "") | found) for s, found in measured]
+        return replace(selection, test=replace(test, samples=samples))
+
+    def _ask(self, contestant: Contestant, batches: Batches | None, watch: Watch) -> list[Outcome]:
+        count = len(contestant.jobs)
+        try:
+            if self.stopped is None:
+                if batches:
+                    batches.collect()  # even without --batch: those of an earlier start are paid for
+                if not (batches and self._plan.batch):
+                    return list(watch(contestant.outcomes(), count))
+                batches.finish(contestant.questions)
+                return list(contestant.outcomes(batches.fault))
+        except StoppedError as error:
+            self.stopped = StoppedError(f"{contestant.name}: {error}")
+            outcomes = list(contestant.outcomes(lambda question: "the run was stopped"))
+            if all(outcome.reply is None for outcome in outcomes):
+                raise self.stopped from error
+            return outcomes
+        else:
+            return list(contestant.outcomes(lambda question: "the run was stopped"))
+        finally:
+            if contestant.asked:
+                contestant.asked.backend.release()
+
+    def _adjusted(self, adjuster: Adjuster, firsts: dict[Contestant, Answered]) -> Iterator[Entry]:
+        for model in firsts.values():
+            for column in (*[None] * self._plan.calibrate, *self._plan.calibrate_by):
+                yield from adjuster.calibrated(model, column)
+        if self._plan.fuse and len(firsts) > 1:
+            yield from adjuster.fused(list(firsts.values()))
+        if self._plan.fuse and (asked := [model for contestant, model in firsts.items() if contestant.asked]):
+            yield from adjuster.with_features(asked, _bundled())
+
+
+def _bundled() -> OnnxModel:
+    return OnnxModel(bundled("age", "cpu").result())

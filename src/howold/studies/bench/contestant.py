@@ -1,0 +1,134 @@
+"""One model in a benchmark: every question that it is to be asked, and the asking."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from howold.ages import Status
+from howold.errors import DataError, PictureError
+from howold.models import Model, OnnxModel
+from howold.models.asked import AskedModel
+from howold.models.backend import Example, Question
+from howold.parallel import map_in_order
+from howold.scoring.run import About
+from howold.studies.bench.entries import Entry, Outcome
+from howold.studies.bench.plan import Plan, Variant
+from howold.studies.bench.selection import Selection
+from howold.studies.bench.showing import Shower
+
+_JOBS_AHEAD_PER_WORKER = 256  # a job holds no picture until it runs, and one call in backoff must not idle the rest
+
+
+class Job(NamedTuple):
+    path: Path
+    variant: Variant
+
+
+@dataclass(frozen=True)
+class Bill:
+    """What a model has yet to be asked. Costs are in US dollars, and None where the price is unknown."""
+
+    model: str
+    calls: int
+    stored: int
+    likely_cost: float | None
+    most_cost: float | None
+
+
+class Contestant:
+    def __init__(self, name: str, model: Model, plan: Plan, selection: Selection, target: str) -> None:
+        self.name, self.model, self._selection, self._target = name, model, selection, target
+        self.asked = model if isinstance(model, AskedModel) else None
+        self.variants = plan.variants(takes_prompts=bool(self.asked and self.asked.backend.takes_prompts))
+        self._shower = Shower(None if self.asked and not plan.crop else model.view, model.detector_device)
+        test, fit = selection.test, selection.fit
+        self.jobs = [Job(test.path(sample), variant) for sample in test.samples for variant in self.variants]
+        self.jobs += [Job(fit.path(sample), self.variants[0]) for sample in fit.samples]
+
+    def questions(self) -> Iterator[Question]:
+        def question(job: Job) -> Question | None:
+            with suppress(PictureError):
+                return self._question(job)
+            return None
+
+        return filter(None, map_in_order(question, self.jobs))
+
+    def bill(self, *, batched: bool) -> Bill:
+        if not self.asked:
+            return Bill(self.name, 0, 0, 0, 0)
+        caller, keys, paid = self.asked.caller, set(), []
+        calls, guessed, most = 0, 0.0, 0.0
+        for question in self.questions():
+            if (key := caller.key(question)) in keys:
+                continue
+            keys.add(key)
+            guess = caller.cost(caller.backend.likely_usage(question), batched=batched) or 0
+            if not (exchange := self.asked.recall(question)):
+                calls, guessed, most = calls + 1, guessed + guess, most + caller.most_cost(question, batched=batched)
+            elif guess and exchange.reply and (cost := caller.cost(exchange.reply.usage, batched=batched)):
+                paid.append(cost / guess)
+        likely = guessed * (sum(paid) / len(paid) if paid else 1)  # stored replies show how good the guess is
+        known = caller.price is not None or not self.model.is_paid
+        return Bill(
+            self.name, calls, len(keys) - calls, likely if known else None, max(most, likely) if known else None
+        )
+
+    def outcomes(self, excuse: Callable[[Question], str] | None = None) -> Iterator[Outcome]:
+        """For each job. With `excuse`, no call is made, and it says why a question has no stored reply."""
+
+        def outcome(job: Job) -> Outcome:
+            start = time.perf_counter()
+            try:
+                question = self._question(job)
+            except PictureError as error:
+                return Outcome("error", message=str(error))
+            if not question:
+                return Outcome("no_face")
+            if not self.asked:
+                return Outcome.of(self.model.answer(question.picture), time.perf_counter() - start)
+            if not excuse:
+                return Outcome.of_exchange(self.asked.ask(question))
+            exchange = self.asked.recall(question)
+            return Outcome.of_exchange(exchange) if exchange else Outcome(Status.FAILED, message=excuse(question))
+
+        # With more threads than calls at once, the next picture is ready when a call ends.
+        workers = self.model.concurrency and self.model.concurrency + 2 * self.model.is_paid
+        return map_in_order(outcome, self.jobs, workers, ahead=_JOBS_AHEAD_PER_WORKER, interrupt=self.model.interrupt)
+
+    def entries(self, outcomes: list[Outcome]) -> list[Entry]:
+        """One for each variant, from the outcomes of the scored pictures."""
+        first, known = self.variants[0], isinstance(self.model, OnnxModel) and self.model.training_pictures()
+        return [
+            Entry(
+                variant.name(self.name),
+                About(
+                    baseline=baseline.name(self.name) if (baseline := variant.baseline(first)) else None,
+                    view=self._shower.description,
+                    prompt=variant.prompt.text or None,
+                    cost=None if self.model.is_paid else 0,
+                    exposure_known=bool(known),
+                ),
+                outcomes[number :: len(self.variants)],
+            )
+            for number, variant in enumerate(self.variants)
+        ]
+
+    def _question(self, job: Job) -> Question | None:
+        variant = job.variant
+        picture = self._shower.show(job.path, variant.degradation)
+        examples = self._examples[variant.shots] if variant.shots else ()
+        return Question(picture, variant.prompt.text, examples, variant.repeat) if picture else None
+
+    @cached_property
+    def _examples(self) -> dict[int, list[Example]]:
+        examples: dict[int, list[Example]] = {}
+        for count, samples in self._selection.examples.items():
+            for sample in samples:
+                if not (picture := self._shower.show(self._selection.fit.path(sample))):
+                    raise DataError(f"the example {sample.name} shows no face to crop; try another --seed")
+                examples.setdefault(count, []).append(Example(picture, f"{sample.label(self._target):.0f}"))
+        return examples

@@ -1,0 +1,111 @@
+"""A line of the leaderboard: one model, asked in one way, and its outcome for each picture."""
+
+import csv
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from howold.ages import LEVEL, Answer
+from howold.datasets import DataSet, Sample
+from howold.files import replacing
+from howold.models.asked import Exchange
+from howold.pipeline.rows import AGE_COLUMNS, ages_of, rounded
+from howold.pipeline.spreadsheet import spreadsheet_path, spreadsheet_text
+from howold.scoring.run import About, Predictions
+
+PREDICTIONS_FILE = "predictions.csv"
+_LONGEST_REPLY = 2000  # the store has the rest
+_LABEL_COLUMNS = ("true_age", "true_apparent_age", "apparent_std", "person")
+_CALL_COLUMNS = ("reply", "rule", "message", "seconds", "tokens_in", "tokens_out", "cost")
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    status: str
+    ages: Sequence[float | None] = (None,) * len(AGE_COLUMNS)
+    message: str | None = None
+    reply: str | None = None
+    rule: str | None = None
+    seconds: float | None = None
+    tokens_in: float | None = None
+    tokens_out: float | None = None
+    cost: float | None = None
+    version: str | None = None
+
+    @classmethod
+    def of(cls, answer: Answer, seconds: float | None = None) -> "Outcome":
+        return cls(
+            answer.status.value, [rounded(age, 3) for age in ages_of(answer, LEVEL)], answer.message, seconds=seconds
+        )
+
+    @classmethod
+    def of_exchange(cls, exchange: Exchange) -> "Outcome":
+        outcome = cls.of(exchange.answer, exchange.seconds)
+        if not (reply := exchange.reply):
+            return outcome
+        tokens_in, tokens_out = reply.usage or (None, None)
+        return replace(
+            outcome,
+            message=None,
+            reply=reply.text[:_LONGEST_REPLY],
+            rule=exchange.rule,
+            tokens_in=tokens_in,
+            tokens_out=tokens_out,
+            cost=exchange.cost,
+            version=reply.version,
+        )
+
+    def age(self, target: str) -> float | None:
+        """Of that kind or, if the model gives only the other, that one."""
+        real, apparent = self.ages[0], self.ages[3]
+        return next(
+            (age for age in ((real, apparent) if target == "real" else (apparent, real)) if age is not None), None
+        )
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    about: About
+    outcomes: list[Outcome]
+
+    def predictions(self) -> Predictions:
+        ages = np.array([outcome.ages for outcome in self.outcomes], float)
+        seconds = [outcome.seconds for outcome in self.outcomes if outcome.seconds is not None]
+        costs = [outcome.cost for outcome in self.outcomes if outcome.cost is not None]
+        about = replace(
+            self.about,
+            versions=sorted({outcome.version for outcome in self.outcomes if outcome.version}),
+            seconds=statistics.median(seconds) if seconds else self.about.seconds,
+            cost=1000 * statistics.fmean(costs) if costs else self.about.cost,
+        )
+        replies = [outcome.reply or "" for outcome in self.outcomes]
+        statuses = [outcome.status for outcome in self.outcomes]
+        return Predictions(ages[:, :3], ages[:, 3:], statuses, replies if any(replies) else None, about)
+
+
+def write_predictions(entries: Sequence[Entry], dataset: DataSet, folder: Path) -> None:
+    """One row for each entry and picture, which `howold score` reads as it does anyone's."""
+    ours = ["model", "file", "status", *AGE_COLUMNS, *_LABEL_COLUMNS]
+    groups = list(dict.fromkeys(column for sample in dataset.samples for column in sample.groups))
+    headings = [f"{column}_label" if column in (*ours, *_CALL_COLUMNS) else column for column in groups]
+
+    def labels(sample: Sample) -> list[object]:
+        age = "{}-{}".format(*sample.band) if sample.band else sample.age
+        texts = [sample.person, *(sample.groups.get(column) for column in groups)]
+        return [age, sample.apparent_age, sample.apparent_std, *map(spreadsheet_text, texts)]
+
+    with (
+        replacing(folder / PREDICTIONS_FILE) as partial,
+        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow([*ours, *headings, *_CALL_COLUMNS])
+        for entry in entries:
+            for sample, o in zip(dataset.samples, entry.outcomes, strict=True):
+                call = [spreadsheet_text(o.reply), o.rule, spreadsheet_text(o.message), rounded(o.seconds, 4)]
+                row = [entry.name, spreadsheet_path(sample.name), o.status, *o.ages, *labels(sample), *call]
+                writer.writerow([*row, o.tokens_in, o.tokens_out, rounded(o.cost, 9)])

@@ -1,0 +1,119 @@
+"""Which pictures are scored, which are left out, and which serve as examples or for fitting."""
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from howold.datasets import DataSet, Sample
+from howold.datasets.sampling import split_by_person, stratified_order
+from howold.errors import DataError, PictureError
+from howold.media import open_picture
+from howold.media.fingerprints import Fingerprints, fingerprint
+from howold.parallel import map_in_order
+from howold.scoring.pairing import has_label
+from howold.studies.bench.plan import Plan
+
+_HELD_OUT_SHARE = 0.3
+_EXAMPLE_CANDIDATES = 100
+
+
+@dataclass(frozen=True)
+class Selection:
+    test: DataSet
+    fit: DataSet
+    """For calibration and fusion, of other people than `test` has."""
+    examples: dict[int, list[Sample]]
+    """By their number. They lie in the folder of `fit`."""
+    notes: list[str]
+
+
+def select(data: DataSet, train: DataSet | None, plan: Plan, target: str, seen: dict[str, Fingerprints]) -> Selection:
+    """`seen` holds the training pictures of the models that name theirs."""
+    samples, notes = [sample for sample in data.samples if has_label(sample, target)], []
+    if unlabelled := len(data.samples) - len(samples):
+        notes.append(f"Pictures with no {target} age, left out: {unlabelled:,}.")
+    data = _present(replace(data, samples=samples))
+    if seen:
+        data = _unseen(data, seen, notes, keep=plan.keep_seen)
+
+    learns = plan.fits or any(plan.shots)
+    if learns and train is None:
+        held_out, rest = split_by_person(data.samples, _HELD_OUT_SHARE, plan.seed)
+        train, data = replace(data, samples=held_out), replace(data, samples=rest)
+        notes.append(f"Pictures held out, with their people, as examples and for fitting: {len(held_out):,}.")
+    test = replace(data, samples=stratified_order(data.samples, plan.seed)[: plan.limit])
+    if len(test.samples) < len(data.samples):
+        notes.append(f"A sample of {len(test.samples):,} from {len(data.samples):,}, by age band, seed {plan.seed}.")
+    if not (learns and train):
+        return Selection(test, replace(test, samples=[]), {0: []}, notes)
+
+    usable = _others(train, data, test, target, plan.seed)
+    candidates = list(islice(usable, _EXAMPLE_CANDIDATES + max(plan.shots))) if any(plan.shots) else []
+    examples = {count: _spread_out([sample for sample, _ in candidates], count, plan.seed) for count in plan.shots}
+    shown = {sample.name for chosen in examples.values() for sample in chosen}
+    # A model is too sure of what it was trained on, and a fit would believe it.
+    fresh = (
+        s for part in (candidates, usable) for s, mark in part if not any(mark in marks for marks in seen.values())
+    )
+    fit = list(islice((sample for sample in fresh if sample.name not in shown), plan.fit_limit if plan.fits else 0))
+    notes.append(f"Examples and fits come from {train.name} ({train.folder.name}), never from a scored person.")
+    return Selection(test, replace(train, samples=fit), examples, notes)
+
+
+def _present(dataset: DataSet) -> DataSet:
+    if missing := [sample.name for sample in dataset.samples if not dataset.path(sample).is_file()]:
+        named = "".join(f"\n  {name}" for name in missing[:10])
+        raise DataError(f"{len(missing):,} of the pictures of {dataset.name} are not in {dataset.folder}:{named}")
+    return dataset
+
+
+def _mark(path: Path) -> bytes | None:
+    try:
+        return fingerprint(open_picture(path))
+    except PictureError:  # it gets its own row later
+        return None
+
+
+def _unseen(data: DataSet, seen: dict[str, Fingerprints], notes: list[str], *, keep: bool) -> DataSet:
+    def trained_on(sample: Sample) -> list[bool]:
+        mark = _mark(data.path(sample))
+        return [mark is not None and mark in marks for marks in seen.values()]
+
+    hits = np.array(list(map_in_order(trained_on, data.samples)))
+    for name, count in zip(seen, hits.sum(axis=0), strict=True):
+        fate = (
+            "none" if not count else f"{count:,}, which are scored and flatter it" if keep else f"{count:,}, left out"
+        )
+        notes.append(
+            f"Of {len(hits):,} pictures, {name} was trained on {fate} (by fingerprint, which misses other crops)."
+        )
+    samples = [sample for sample, hit in zip(data.samples, hits, strict=True) if keep or not hit.any()]
+    if not samples:
+        raise DataError(f"{' or '.join(seen)} was trained on every picture of {data.name}; --keep-seen scores them")
+    return replace(data, samples=samples)
+
+
+def _others(train: DataSet, data: DataSet, test: DataSet, target: str, seed: int) -> Iterator[tuple[Sample, bytes]]:
+    """The pictures of `train` that have an exact age and share no file, likeness or person with those to score."""
+    people = {sample.person for sample in data.samples if sample.person}
+    paths = {data.path(sample).resolve() for sample in data.samples}
+    scored = Fingerprints(filter(None, map_in_order(_mark, map(test.path, test.samples))))
+    for sample in stratified_order(train.samples, seed):
+        if sample.label(target) is not None and sample.person not in people:
+            mark = None if train.path(sample).resolve() in paths else _mark(train.path(sample))
+            if mark and mark not in scored:
+                yield sample, mark
+
+
+def _spread_out(candidates: Sequence[Sample], count: int, seed: int) -> list[Sample]:
+    """Young to old, and then shuffled, since a model leans towards the last example that it saw."""
+    if len(candidates) < count:
+        raise DataError(f"{count} examples are needed, but only {len(candidates)} other people's pictures have an age")
+    by_age = sorted(candidates, key=lambda sample: sample.any_age)
+    chosen = [by_age[int((n + 0.5) / count * len(by_age))] for n in range(count)]
+    random.Random(seed).shuffle(chosen)
+    return chosen

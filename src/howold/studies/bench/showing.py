@@ -1,0 +1,49 @@
+"""What a model is shown of a labelled picture."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from PIL import Image, ImageStat
+
+from howold.errors import PictureError
+from howold.faces import Detector, Framing, detail, subject
+from howold.media import Picture, open_picture
+from howold.media.degrade import Degradation
+
+LONG_SIDE = 1024
+QUALITIES = ("face_size", "sharpness", "brightness")
+_QUALITY_VIEW = Framing(side=192, margin=1.3)
+
+
+class Shower:
+    """Gives the large central face as `view` frames it or, with no view, the whole picture."""
+
+    def __init__(self, view: Framing | None, device: str = "cpu") -> None:
+        self._view, self._detector = view, Detector(device=device)
+        self.description = "aligned face" if view else "whole picture"
+        self.show = lru_cache(16)(self._show)  # a picture's variants follow one another
+
+    def _show(self, path: Path, degradation: Degradation | None = None) -> Image.Image | None:
+        """None if a face is needed and none is found."""
+        picture = open_picture(path)
+        if degradation:
+            picture = Picture.of(degradation(picture.fitted(LONG_SIDE)))
+        if not self._view:
+            return picture.fitted(LONG_SIDE)
+        face = subject(self._detector.detect(picture), picture)
+        return self._view.crop(picture, face.landmarks) if face else None
+
+
+def qualities(path: Path) -> dict[str, str]:
+    """Of the large central face, as columns to group by; none if there is no face."""
+    try:
+        picture = open_picture(path)
+    except PictureError:
+        return {}
+    if not (face := subject(Detector().detect(picture), picture)):
+        return {}
+    crop = _QUALITY_VIEW.crop(picture, face.landmarks)
+    middle = crop.crop((48, 48, 144, 144)).convert("L")
+    return dict(
+        zip(QUALITIES, (f"{x:.1f}" for x in (face.size, detail(crop), ImageStat.Stat(middle).mean[0])), strict=True)
+    )

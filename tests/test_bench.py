@@ -1,0 +1,301 @@
+import csv
+import json
+import random
+import sqlite3
+import subprocess
+import time
+from collections import Counter
+from io import BytesIO
+
+import numpy as np
+import pytest
+from conftest import COLLINS, COMMAND, HOPPER, ROCKET, grey, run
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from provider import HANG_UP, brightness, error, jpegs
+
+from howold import StoppedError, scoring
+from howold.datasets import Sample, read_dataset
+from howold.datasets.sampling import stratified_order
+from howold.errors import DataError
+from howold.media.degrade import Degradation
+from howold.models import Settings
+from howold.models.calls import batches
+from howold.studies.bench import Bench, Plan
+
+BOTH = pytest.mark.parametrize("backend", ["openai", "anthropic"])
+
+
+def textured(age, seed):
+    """Of the brightness that the server reads as `age`, with a fingerprint of its own."""
+    pattern = np.random.default_rng(seed).permutation(np.repeat([-4, 4], 128)).reshape(16, 16)
+    return Image.fromarray((2 * age + pattern).astype(np.uint8)).resize((32, 32), Image.Resampling.NEAREST)
+
+
+def make_data(folder, count, seen_as=lambda age, n: age + 2):
+    folder.mkdir()
+    rows = [(f"{n}.png", 10 + n % 60, f"p{n // 2}", "ab"[n % 2]) for n in range(count)]
+    for n, (name, age, _, _) in enumerate(rows):
+        textured(seen_as(age, n), n).save(folder / name)
+    (folder / "labels.csv").write_text("file,age,person,site\n" + "".join(",".join(map(str, r)) + "\n" for r in rows))
+    return folder
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return make_data(tmp_path / "photos", 12)
+
+
+@pytest.fixture
+def bench(provider, tmp_path):
+    def bench(data, models=("openai:m",), train=None, settings=None, **plan):
+        plan = Plan(models, Settings(base_url=provider.url, **settings or {}), **plan)
+        study = Bench(read_dataset(data), plan, tmp_path / "run", train and read_dataset(train))
+        try:
+            return scoring.score(study.run())
+        finally:
+            study.close()
+
+    return bench
+
+
+def rows(folder):
+    with (folder / "predictions.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_demo_runs_straight_after_install(tmp_path):
+    done = run("bench", "demo", "--quality", "--degrade", "blur=3", "--samples", "2", "--charts", "png", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    figures = json.loads((tmp_path / "howold-run" / "metrics.json").read_text(encoding="utf-8"))
+    assert (
+        figures["default"]["n"] == 2 and figures["default"]["mae"] < 15 and "sharpness" in figures["default"]["groups"]
+    )
+    assert figures["default [blur=3]"]["interval_width"] > figures["default"]["interval_width"]
+    assert (tmp_path / "howold-run" / "report.html").read_text(encoding="utf-8").count("data:image/jpeg") == 2
+
+
+def test_a_run_scores_the_same_again_with_no_call_and_replies_stay_text(provider, photos, tmp_path):
+    provider.says = lambda body: f"=<script>alert()</script> {brightness(body)}"
+    models = ["-m", "openai:gpt-4o", "--base-url", provider.url, "-m", f"anthropic:m@{provider.url}"]
+    done = run("bench", photos, *models, "--out", tmp_path / "run", "--samples", "3", "--format", "json")
+    figures = json.loads(done.stdout)
+    assert [(model["n"], model["mae"]) for model in figures.values()] == [(12, 2)] * 2
+    assert [model["cost_per_1000"] for model in figures.values()] == [pytest.approx(0.77), None]
+    assert all(row["reply"].startswith("'=<script>") for row in rows(tmp_path / "run"))
+    page = (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+    assert "<script>" not in page and "&lt;script&gt;" in page and "unknown for openai:gpt-4o" in page
+
+    assert json.loads(run("score", tmp_path / "run", "--format", "json").stdout) == figures
+    from_table = scoring.score(scoring.read_predictions([tmp_path / "run" / "predictions.csv"]), by=["site"]).as_json()
+    assert from_table["openai:gpt-4o"]["intervals"] == figures["openai:gpt-4o"]["intervals"]
+    assert len(provider.calls) == 24
+
+
+def test_names_and_metadata_stay_here_and_the_picture_is_upright(provider, bench, tmp_path):
+    (exif := Image.Exif()).update({0x0112: 6, 0x010E: "SECRET"})
+    Image.new("RGB", (3000, 1500)).save(tmp_path / "SECRET.jpg", exif=exif, comment="SECRET", xmp=b"SECRET")
+    (tmp_path / "labels.csv").write_text("file,age\nSECRET.jpg,30\n")
+    bench(tmp_path / "labels.csv")
+    (sent,) = jpegs(provider.calls[0])
+    assert Image.open(BytesIO(sent)).size == (512, 1024)
+    assert b"SECRET" not in sent and "SECRET" not in str([provider.calls, provider.headers])
+
+
+def test_a_run_killed_at_random_loses_no_stored_reply(provider, tmp_path):
+    photos, provider.delay, rng = make_data(tmp_path / "photos", 150), 0.01, random.Random(0)
+    call = [
+        "bench",
+        photos,
+        "-m",
+        "openai:m",
+        "--base-url",
+        provider.url,
+        "--out",
+        tmp_path / "run",
+        "--concurrency",
+        4,
+    ]
+    stored = 0
+    for _ in range(3):
+        before, process = len(provider.calls), subprocess.Popen([*COMMAND, *map(str, call)], stderr=subprocess.DEVNULL)
+        goal = before + rng.randint(10, 30)
+        while len(provider.calls) < goal and process.poll() is None:
+            time.sleep(0.001)
+        process.kill()
+        process.wait()
+        database = sqlite3.connect(tmp_path / "run" / "replies.sqlite")
+        earlier, (stored,) = stored, database.execute("SELECT count(*) FROM replies").fetchone()
+        database.close()
+        time.sleep(0.1)  # for the server to count what was on its way
+        assert stored - earlier >= len(provider.calls) - before - 4  # all but those in flight
+    before = len(provider.calls)
+    figures = json.loads(run(*call, "--format", "json").stdout)["openai:m"]
+    assert (figures["n"], figures["mae"], len(provider.calls) - before) == (150, 2, 150 - stored)
+
+
+def test_a_dry_run_counts_and_writes_nothing(provider, photos, tmp_path):
+    call = ["bench", photos, "-m", "openai:gpt-4o", "--out", tmp_path / "run", "--repeats", "2", "--format", "json"]
+    (bill,) = json.loads(run(*call, "--dry-run").stdout)  # and needs no key
+    assert (bill["calls"], bill["likely_cost"]) == (24, pytest.approx(24 * 0.0008, rel=0.1))
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_bad_key_exits_with_its_cause_and_no_report(provider, photos, tmp_path):
+    provider.script.extend([error(401, "Incorrect API key")] * 12)
+    done = run("bench", photos, "-m", "openai:m", "--base-url", provider.url, "--out", tmp_path, "--concurrency", "1")
+    assert done.returncode == 1 and "openai:m: the key was not accepted (HTTP 401: Incorrect API key)" in done.stderr
+    assert len(provider.calls) <= 3 and not (tmp_path / "report.html").exists()
+
+
+def test_what_was_paid_for_before_the_cap_is_scored(provider, photos, bench):
+    settings = {"price": (1000, 0), "max_cost": 2}
+    scores = bench(photos, settings=settings)
+    assert scores.models["openai:m"].answered == len(provider.calls) == 6 and "spending cap" in scores.notes[0]
+    assert bench(photos, settings=settings | {"max_cost": 9}).models["openai:m"].answered == len(provider.calls) == 12
+
+
+def test_bad_data_is_reported_before_any_call(provider, photos, bench):
+    with pytest.raises(DataError, match="no column colour"):
+        bench(photos, by=["colour"])
+    with pytest.raises(DataError, match="fitting needs 20"):
+        bench(photos, calibrate=True)
+    (photos / "3.png").unlink()
+    with pytest.raises(DataError, match=r"1 of the pictures .*\n  3\.png"):
+        bench(photos)
+    assert not provider.calls
+
+
+def test_a_bad_picture_and_one_with_no_face_are_counted(bench, tmp_path):
+    (tmp_path / "bad.jpg").write_bytes(HOPPER.read_bytes()[:500])
+    (tmp_path / "labels.csv").write_text(f"file,age\n{HOPPER},77\n{ROCKET},1\nbad.jpg,3\n")
+    scores = bench(tmp_path / "labels.csv", ["default", "openai:m"], crop=True)
+    assert [model.failures for model in scores.models.values()] == [{"no_face": 1, "error": 1}] * 2
+
+
+def test_a_users_own_predictions_are_not_replaced(photos, bench, tmp_path):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run" / "predictions.csv").write_text("mine")
+    with pytest.raises(DataError, match="not from a run"):
+        bench(photos)
+
+
+@BOTH
+def test_batches_are_split_halve_the_cost_and_are_cleared(backend, provider, photos, bench, monkeypatch):
+    monkeypatch.setattr(batches, "MOST_BYTES", 8000)
+    for _ in range(2):
+        (figures,) = bench(photos, [f"{backend}:m"], batch=True, settings={"price": (10, 0)}).as_json().values()
+        assert (figures["n"], figures["mae"], figures["cost_per_1000"]) == (12, 2, pytest.approx(1.5))
+    sizes = [len(batch["requests"]) for batch in provider.batches.values()]
+    assert sum(sizes) == 12 and len(provider.deleted) == len(sizes) > 1 and not provider.calls
+
+
+@BOTH
+def test_an_expired_batch_keeps_what_was_answered(backend, provider, photos, bench):
+    provider.batch_answers = 5
+    assert [m.failures for m in bench(photos, [f"{backend}:m"], batch=True).models.values()] == [{"failed": 7}]
+    assert [m.answered for m in bench(photos, [f"{backend}:m"]).models.values()] == [12] and len(provider.calls) == 7
+
+
+@BOTH
+@pytest.mark.parametrize("retries", [0, 2])
+def test_a_batch_whose_creation_went_unconfirmed_is_not_paid_twice(backend, retries, provider, photos, bench):
+    provider.batch_script.append(HANG_UP)
+    if not retries:
+        with pytest.raises(StoppedError, match="batch API failed"):
+            bench(photos, [f"{backend}:m"], batch=True, settings={"retries": 0})
+    (model,) = bench(photos, [f"{backend}:m"], batch=bool(retries)).models.values()
+    assert (model.answered, len(provider.batches), provider.calls) == (12, 1, [])
+
+
+def test_batches_stay_within_the_cap(provider, photos, bench):
+    scores = bench(photos, batch=True, settings={"price": (1000, 0), "max_cost": 2, "detail": "high", "max_tokens": 1})
+    assert "spending cap" not in scores.notes[0] and scores.models["openai:m"].answered == 12
+    scores = bench(photos, batch=True, settings={"price": (1000, 0), "max_cost": 2.5})
+    assert "spending cap" in scores.notes[0] and scores.models["openai:m"].answered == 4
+
+
+def test_each_variant_meets_its_baseline(provider, photos, bench, tmp_path):
+    (tmp_path / "mine.txt").write_text("\ufeffOlder, please.\n", encoding="utf-8")
+    provider.says = lambda body: str(
+        int(brightness(body)) + 5 * (body["messages"][0]["content"][1]["text"] == "Older, please.")
+    )
+    scores = bench(photos, prompts=["paper", f"@{tmp_path / 'mine.txt'}"], repeats=2)
+    assert len(provider.calls) == 48 and list(scores.contenders) == ["openai:m"]
+    assert {(c.first, c.second, c.difference.value, c.is_real) for c in scores.effects} == {
+        ("openai:m [repeat 2]", "openai:m", 0, False),
+        ("openai:m [mine prompt]", "openai:m", 5, True),
+        ("openai:m [mine prompt, repeat 2]", "openai:m [mine prompt]", 0, False),
+    }
+
+
+@pytest.mark.parametrize("train", [False, True])
+def test_examples_are_never_of_a_scored_person(train, provider, bench, tmp_path):
+    photos = make_data(tmp_path / "photos", 20)
+    other = make_data(tmp_path / "train", 40) if train else None  # its first half is the same pictures
+    scores = bench(photos, shots=[0, 3], train=other)
+    (examples,) = {tuple(t["content"] for t in body["messages"][1::2]) for body in provider.calls} - {()}
+    scored_people = {sample.person for sample in scores.dataset.samples}
+    assert len(examples) == 3 and scored_people.isdisjoint(f"p{(int(age) - 10) // 2}" for age in examples)
+
+
+def test_calibration_and_fusion_mend_what_they_should(provider, bench, tmp_path):
+    noise = np.random.default_rng(0).integers(-2, 3, 400)
+    photos = make_data(tmp_path / "photos", 400, lambda age, n: age + 4 + 12 * (n % 2) + noise[n])
+    figures = bench(photos, calibrate=True, calibrate_by=["Site"]).as_json()
+    plain, overall, by_site = (figures[f"openai:m{mark}"] for mark in ("", " [calibrated]", " [calibrated by Site]"))
+    assert plain["mae"] > 9 and 4 < overall["mae"] < 7 and by_site["mae"] < 1.6 and plain["n"] == 280
+    assert (
+        plain["interval_coverage"] is None and overall["interval_coverage"] > 82 and by_site["interval_coverage"] > 82
+    )
+
+    def erring(body):
+        return str(int(brightness(body)) + (1 if body["model"] == "a" else -1) * (len(jpegs(body)[0]) % 7 - 3))
+
+    provider.says = erring
+    figures = bench(
+        make_data(tmp_path / "more", 120, lambda age, n: age), ["openai:a", "openai:b"], fuse=True
+    ).as_json()
+    assert figures["fusion"]["mae"] < 0.2 < 1 < figures["openai:a"]["mae"]
+
+
+def test_features_help_a_blind_model_and_training_pictures_are_left_out(provider, bench, data):
+    provider.says = lambda body: "30"
+    scores = bench(data / "utkface" / "val", fuse=True, limit=40, fit_limit=60, train=data / "appa-real" / "val.csv")
+    assert (
+        scores.as_json()["openai:m [with the bundled network's features]"]["mae"]
+        < 9
+        < scores.as_json()["openai:m"]["mae"]
+    )
+    assert any("default was trained on 1, left out" in note for note in scores.notes)
+
+
+def test_a_fingerprint_survives_a_new_size_and_encoding():
+    from howold.media import open_picture
+    from howold.media.fingerprints import Fingerprints, fingerprint
+
+    known = Fingerprints.from_text(Fingerprints([fingerprint(open_picture(HOPPER))]).as_text())
+    Image.open(HOPPER).resize((200, 234)).save(copy := BytesIO(), "JPEG", quality=50)
+    assert [fingerprint(open_picture(picture)) in known for picture in (copy, COLLINS, grey(9))] == [True, False, False]
+
+
+@given(st.lists(st.sampled_from([1, 25, 45, 80]), min_size=1, max_size=60), st.integers(0, 9), st.integers(1, 60))
+def test_every_first_part_of_a_sample_keeps_the_mix_of_ages(ages, seed, limit):
+    samples = [Sample(str(n), age) for n, age in enumerate(ages)]
+    order = stratified_order(samples, seed)
+    assert order == stratified_order(samples[::-1], seed) and sorted(s.name for s in order) == sorted(
+        s.name for s in samples
+    )
+    chosen = Counter(sample.age for sample in order[:limit])
+    assert all(abs(chosen[age] - count * chosen.total() / len(ages)) <= 1.5 for age, count in Counter(ages).items())
+
+
+@pytest.mark.parametrize(
+    ("mild", "harsh"), [("blur=0.3", "blur=3"), ("resolution=200", "resolution=20"), ("jpeg=60", "jpeg=3")]
+)
+def test_a_harsher_degradation_changes_more(mild, harsh, hopper):
+    changes = [
+        abs(np.asarray(Degradation.parse(how)(hopper), int) - np.asarray(hopper)).mean() for how in (mild, harsh)
+    ]
+    assert 0 < 2 * changes[0] < changes[1]
