@@ -145,8 +145,8 @@ def from_table(
 
     groups = [subject.group for subject in subjects] if "after" in table.columns else []
     names = dict.fromkeys(groups + [subject.category for subject in subjects if subject.category])
-    wanted = {control.casefold()} if control else _CONTROL_NAMES
-    controls = [name for name in names if name.casefold() in wanted]
+    wanted = {_label_key(control)} if control else _CONTROL_NAMES
+    controls = [name for name in names if _label_key(name) in wanted]
     if control and not controls:
         raise DataError(f"{path} has no group named {control}; it has {', '.join(names)}")
     if len(controls) > 1:
@@ -157,6 +157,10 @@ def from_table(
         if isinstance(photo, str) and Path(photo) not in reader.owners
     )
     return Design(subjects, next(iter(controls), None), by, tuple(unlisted))
+
+
+def _label_key(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().strip(" .")
 
 
 def _column(table: Table, name: str) -> str:
@@ -205,4 +209,4 @@ class _RowReader:
         """As first spelt, so that Control and control are one group. None and NA can be names of groups."""
         if not (text := row.get(column)):
             raise ValueError(f"its {column} is missing")
-        return self._spellings.setdefault(text.casefold(), text)
+        return self._spellings.setdefault(_label_key(text), text)

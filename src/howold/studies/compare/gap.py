@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from howold.errors import DataError
 from howold.studies.compare.change import Difference, Uncertainty, shared_level
 
-_PEOPLE_FOR_A_CURVE = 30
+_PEOPLE_FOR_A_BEND, _MOST_BENDS, _FEWEST_BEYOND_A_BEND = 30, 3, 5
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,13 @@ def age_gaps(
 
 
 def _trend(ages: NDArray[np.float64]) -> list[NDArray[np.float64]]:
-    """No term if all are of one age, a line for a few people, and a curve for more. All are 0 at the mean age."""
-    degree = min(len(np.unique(ages)) - 1, 1 if len(ages) < _PEOPLE_FOR_A_CURVE else 2)
-    return [((ages - ages.mean()) / ages.std()) ** power for power in range(1, degree + 1)]
+    """A line through zero at the mean age, which bends at quantiles if people are many; none if all are of one age."""
+    if ages.min() == ages.max():
+        return []
+    shares = np.linspace(0, 1, 2 + min(len(ages) // _PEOPLE_FOR_A_BEND, _MOST_BENDS))[1:-1]
+    bends = [
+        age
+        for age in np.unique(np.quantile(ages, shares, method="nearest"))
+        if min((ages < age).sum(), (ages > age).sum()) >= _FEWEST_BEYOND_A_BEND
+    ]
+    return [np.maximum(ages, bend) - max(ages.mean(), bend) for bend in (ages.min(), *bends)]

@@ -10,7 +10,7 @@ from howold.ages import AGE_COUNT
 from howold.studies.explain.explanation import PORTRAIT_SIDE, Explanation
 
 _SIDE, _GAP, _TOP, _BOTTOM = PORTRAIT_SIDE, 48, 180, 150
-_INK, _FAINT, _RULE = "#14171c", "#5b6470", "#d5d9df"
+_INK, _FAINT, _RULE, _MARK = "#14171c", "#5b6470", "#d5d9df", "#e0a400"
 _BAR, _BAR_OUTSIDE = "#3d4a5c", "#c3cad4"
 _OLDER, _YOUNGER = (226, 61, 20), (18, 98, 230)  # apart for colour-blind readers too
 _OPACITY = 0.85
@@ -59,8 +59,8 @@ def _heat_map(explanation: Explanation, scale: float) -> Image.Image:
     canvas = ImageDraw.Draw(image)
     for (x0, y0, x1, y1), effect in zip(boxes, explanation.effects.values(), strict=True):
         if effect is None:  # unknown, which is not the same as nothing
-            canvas.line([(x0, y0), (x1, y1), (x1, y0), (x0, y1)], _INK, 2)
-            canvas.rectangle((x0, y0, x1, y1), outline=_INK, width=2)
+            canvas.line([(x0, y0), (x1, y1), (x1, y0), (x0, y1)], _MARK, 3)
+            canvas.rectangle((x0, y0, x1, y1), outline=_MARK, width=3)
     return image
 
 
@@ -97,7 +97,7 @@ def _distribution(canvas: ImageDraw.ImageDraw, left: int, explanation: Explanati
     else:
         caption = "This model gives one age, with no chances"
     canvas.line([(left, floor), (left + _SIDE, floor)], _RULE, 2)
-    canvas.line([(place(age), _TOP + 50), (place(age), floor)], "#e0a400", 4)
+    canvas.line([(place(age), _TOP + 50), (place(age), floor)], _MARK, 4)
     _text(canvas, place(age), _TOP + 38, f"{age:.0f}", 32, "ms", _INK)
     for year in range(0, AGE_COUNT, 20):
         canvas.line([(place(year), floor), (place(year), floor + 10)], _FAINT, 2)
