@@ -1,6 +1,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import click
 from howold.ages import AGE_COUNT, FALSE_ACCEPT_RATE, LEVEL, Status
 from howold.cli.drawings import Drawings
 from howold.cli.model_options import one_model_options
+from howold.cli.on_cluster import estimate_on_cluster
 from howold.cli.options import share
 from howold.cli.output import FORMATS, choose_format, open_output
 from howold.cli.progress import Skipped, with_progress
@@ -23,8 +25,10 @@ from howold.pipeline.rows import RowLayout
 
 @click.command(context_settings={"show_default": True})
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write the results here.")
-@click.option("--format", "format_", type=click.Choice(FORMATS), help="By default the output's suffix, or a table.")
+@click.option("-o", "--output", metavar="FILE", help="Write the results here; with --ray, to this folder.")
+@click.option(
+    "--format", "format_", type=click.Choice([*FORMATS, "parquet"]), help="By default the output's suffix, or a table."
+)
 @click.option(
     "--over",
     type=click.IntRange(1, AGE_COUNT - 1),
@@ -55,10 +59,12 @@ from howold.pipeline.rows import RowLayout
     "--min-score", type=share(below=1, zero=True), default=MIN_SCORE, help="The least confidence that counts as a face."
 )
 @click.option("--workers", type=click.IntRange(1), show_default="all cores", help="Pictures to work on at once.")
+@click.option("--ray", metavar="ADDRESS", help="Join this running Ray cluster (auto or HOST:PORT) and work there.")
+@click.option("--part-size", type=click.IntRange(1), default=250, help="With --ray, pictures to a file, roughly.")
 @one_model_options
 def estimate(
     paths: tuple[str, ...],
-    output: Path | None,
+    output: str | None,
     format_: str | None,
     over: tuple[int, ...],
     false_accept_rate: float,
@@ -67,26 +73,54 @@ def estimate(
     draw: Path | None,
     thorough: bool | None,
     workers: int | None,
+    ray: str | None,
+    part_size: int,
     **options: Any,
 ) -> None:
     """Estimate the age of every face in pictures, videos and folders.
 
     Exits with 0 when every input was read, 1 when some were not, and 2 for a wrong call.
     """
+    layout = RowLayout(tuple(dict.fromkeys(over)), false_accept_rate, distribution, per_frame=per_frame)
+    options["thorough"] = bool(over) if thorough is None else thorough
+    skipped, drawn = Skipped(), True
+    if ray is None:
+        file = Path(output) if output else None
+        failures, drawn = _estimate_here(paths, file, format_, layout, workers, skipped.add, draw, **options)
+    elif draw:
+        raise click.UsageError("--draw cannot go with --ray")
+    else:
+        options["part_size"] = part_size
+        failures = estimate_on_cluster(ray, paths, output, format_, layout, workers, skipped.add, **options)
+    skipped.report()
+    if failures:
+        click.echo(f"{failures} input{'s' * (failures > 1)} could not be read or judged; the rows say why.", err=True)
+    sys.exit(1 if failures or not drawn else 0)
+
+
+def _estimate_here(
+    paths: tuple[str, ...],
+    output: Path | None,
+    format_: str | None,
+    layout: RowLayout,
+    workers: int | None,
+    on_skip: OnSkip,
+    draw: Path | None,
+    **options: Any,
+) -> tuple[int, bool]:
+    """How many inputs failed, and whether every drawing was saved."""
     format_ = choose_format(format_, output)
-    if distribution and format_ == "table":
+    if layout.distributions and format_ == "table":
         raise click.UsageError("a table has no room for --distribution; add --format json, jsonl or csv")
-    estimator = Estimator(thorough=bool(over) if thorough is None else thorough, **options)
-    skipped = Skipped()
+    estimator = Estimator(**options)
     drawings = draw and Drawings(draw, paths)
 
-    def inputs(on_skip: OnSkip) -> Iterator[Source | Unreadable]:
+    def inputs(on_skip: OnSkip = lambda path, reason: None) -> Iterator[Source | Unreadable]:
         found = expand(paths, on_skip, videos=True)
         return drawings.originals(found, on_skip) if drawings else found
 
-    video = any(map(names_video, inputs(Skipped().add)))  # a header cannot wait to see
-    layout = RowLayout(tuple(dict.fromkeys(over)), false_accept_rate, distribution, video, per_frame)
-    judged = results = estimator.stream(inputs(skipped.add), workers=workers)
+    layout = replace(layout, video=any(map(names_video, inputs())))  # a header cannot wait to see
+    judged = results = estimator.stream(inputs(on_skip), workers=workers)
     if drawings:
         results = map_in_order(drawings.save, judged, workers, interrupt=drawings.stop.set)
     failures = 0
@@ -94,12 +128,9 @@ def estimate(
         open_output(output, format_, layout, estimator.level) as write,
         closing(judged),
         closing(results),
-        closing(with_progress(results, total=lambda: sum(1 for _ in inputs(Skipped().add)))) as shown,
+        closing(with_progress(results, total=lambda: sum(1 for _ in inputs()))) as shown,
     ):
         for result in shown:
             write(layout.each_row(result))
             failures += result.error is not None or any(face.status != Status.OK for face in result)
-    skipped.report()
-    if failures:
-        click.echo(f"{failures} input{'s' * (failures > 1)} could not be read or judged; the rows say why.", err=True)
-    sys.exit(1 if failures or (drawings and drawings.failed) else 0)
+    return failures, not (drawings and drawings.failed)

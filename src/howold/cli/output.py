@@ -20,6 +20,8 @@ _SUFFIX_FORMATS = {".txt": "table", ".csv": "csv", ".json": "json", ".jsonl": "j
 
 
 def choose_format(asked: str | None, output: Path | None) -> str:
+    if asked == "parquet":
+        raise click.UsageError(f"parquet is written only with --ray; use {', '.join(FORMATS)}")
     if output is None:
         return asked or "table"
     suffix = output.suffix.lower()

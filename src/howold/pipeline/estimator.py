@@ -94,6 +94,10 @@ class Estimator:
 
         return map_in_order(partial(self._attempt, workers, stop), inputs, workers, interrupt=interrupt)
 
+    def attempt(self, source: Source) -> Result:
+        """One input as `stream` treats it, but on one core, for callers that spread the work themselves."""
+        return self._attempt(1, Event(), source)
+
     def _attempt(self, workers: int | None, stop: Event, source: Source | Unreadable) -> Result:
         if isinstance(source, Unreadable):
             return Result(file=source.path, error=source.cause)

@@ -1,0 +1,120 @@
+"""A job for a cluster: what to read, how to judge it, and where the rows go."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, fields, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ray
+
+from howold.cluster.parts import Part, split
+from howold.cluster.places import place
+from howold.cluster.results import FORMATS, Results
+from howold.cluster.worker import Worker
+from howold.errors import HowoldError, StoppedError
+from howold.media.folders import OnSkip
+from howold.models import DEFAULT, Settings
+from howold.models.registry import open_model
+from howold.pipeline.rows import RowLayout
+
+_SPEED_OPTIONS = ("device", "batch_size", "concurrency", "rate", "timeout", "retries")
+
+
+class Finished(NamedTuple):
+    """A part that is in the output folder."""
+
+    kept: bool
+    """It was there already."""
+    failures: int
+
+
+class Job:
+    """Takes paths or URIs, and the options of `Estimator`. Call `plan`, then `run` while `joined` to a cluster."""
+
+    def __init__(
+        self,
+        inputs: Sequence[str],
+        output: str,
+        format: str,
+        layout: RowLayout,
+        *,
+        part_size: int,
+        **options: Any,
+    ) -> None:
+        if format not in FORMATS:
+            raise HowoldError(f"a cluster writes {' or '.join(FORMATS)}, not {format}")
+        self._options = _for_workers(options)
+        self._inputs, self._part_size = [place(name) for name in inputs], part_size
+        self._results = Results(place(output), format, layout)
+        self.parts: list[Part] = []
+
+    def plan(self, on_skip: OnSkip = lambda path, reason: None) -> int:
+        """Lists the inputs and readies the output folder. Returns how many old parts it set aside as outdated."""
+        self._results.claim(self._description())
+        self._results.remove_drafts()
+        self.parts = [
+            part for n, source in enumerate(self._inputs) for part in split(source.entries(on_skip), n, self._part_size)
+        ]
+        layout = replace(self._results.layout, video=any(part.has_video for part in self.parts))
+        self._results = replace(self._results, layout=layout)
+        return self._results.keep_only(part.name for part in self.parts)
+
+    def run(self, workers: int | None = None) -> Iterator[Finished]:
+        """By default with a worker on each of the cluster's cores or, for a GPU `device`, on each of its GPUs."""
+        if not ray.is_initialized():  # Ray Data would start a cluster of its own
+            raise HowoldError("join a cluster first: with howold.cluster.joined(ADDRESS)")
+        on_gpu = self._options.get("device") not in (None, "cpu")
+        resource = "GPU" if on_gpu else "CPU"
+        if not (workers := workers or int(ray.cluster_resources().get(resource, 0))):
+            raise HowoldError(f"the cluster has no {resource}; if it will grow on demand, give --workers")
+        parts = ray.data.from_items([part._asdict() for part in self.parts], override_num_blocks=len(self.parts))
+        _quieten(parts.context)
+        outcomes = parts.map_batches(
+            Worker,
+            fn_constructor_args=(self._inputs, self._results, self._options),
+            compute=ray.data.ActorPoolStrategy(size=min(workers, len(self.parts))),
+            batch_size=1,
+            num_cpus=1,
+            num_gpus=int(on_gpu),
+        )
+        try:
+            for outcome in outcomes.iter_rows():
+                if outcome["problem"]:
+                    raise StoppedError(f"a worker: {outcome['problem']}")
+                yield Finished(outcome["kept"], outcome["failures"])
+        except ray.exceptions.RayError as error:
+            raise StoppedError(f"Ray; finished parts are kept for a rerun. {error}") from error
+        self._results.remove_drafts()
+
+    def _description(self) -> dict[str, Any]:
+        """All that decides the rows and their parts, besides the files themselves."""
+        options = {name: value for name, value in self._options.items() if name not in _SPEED_OPTIONS}
+        if (model := Path(options["model"])).is_absolute() and model.is_file():
+            options["model"] = hashlib.sha256(model.read_bytes()).hexdigest()
+        job = {"inputs": [source.name for source in self._inputs], "format": self._results.format}
+        return (
+            job | {"part_size": self._part_size, "version": version("howold")} | asdict(self._results.layout) | options
+        )
+
+
+def _for_workers(options: dict[str, Any]) -> dict[str, Any]:
+    """Refuses what is safe only within one process."""
+    name = os.fspath(options.get("model", DEFAULT))
+    if options.get("store"):
+        raise HowoldError("--store is one machine's file, so it cannot go with --ray; finished parts are kept anyway")
+    settings = {field.name: options[field.name] for field in fields(Settings) if field.name in options}
+    if open_model(name, replace(Settings(**settings), device=None)).is_paid:  # the driver need not have the GPU
+        raise HowoldError(
+            f"{name} may cost money, and on a cluster neither --max-cost nor --rate would hold, and a lost "
+            "worker's calls would be paid twice; run it without --ray, and raise --concurrency for speed"
+        )
+    return options | {"model": str(Path(name).absolute()) if name != DEFAULT and Path(name).is_file() else name}
+
+
+def _quieten(context: "ray.data.DataContext") -> None:
+    context.enable_progress_bars = context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
