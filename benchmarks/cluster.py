@@ -56,13 +56,14 @@ def both_ways(cluster: Cluster, photos: list[Path], folder: Path) -> tuple[Run, 
 
 @click.command()
 @click.argument("data", type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path))
-@click.option("--photos", "few", default=500, show_default=True, help="In the smaller job, from FG-NET.")
+@click.option("--photos", "few", default=400, show_default=True, help="In the smaller job, from FG-NET.")
 def main(data: Path, few: int) -> None:
     if not can_seal():
         raise click.ClickException("this needs a network namespace that has only loopback (unshare, nsenter and ip)")
     photos, cores = sorted((data / "fgnet").iterdir())[:few], usable_cores()
     few, many = len(photos), 10 * len(photos)
     with sealed_cluster(cores) as cluster, TemporaryDirectory() as work:
+        both_ways(cluster, photos[:2], Path(work, "warm"))  # a new cluster's first job also starts Ray Data
         small, large = (both_ways(cluster, photos * times, Path(work, str(times))) for times in (1, 10))
     rates = [(many - few) / (long.seconds - short.seconds) for short, long in zip(small, large, strict=True)]
     pairs = list(zip(small, large, strict=True))

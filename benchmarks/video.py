@@ -73,7 +73,7 @@ def main(data: Path) -> None:
             measured("720p, one face", one, 30),
             measured("The same, ten times as long", one, 300),
             measured("720p, no face", none, 30),
-            measured("720p, 13 people and 4 cuts in every 9 s", stage, 30),
+            measured("720p, a dozen people and 4 cuts in every 9 s", stage, 30),
             measured("720p, one face, `--over 18` (thorough)", one, 20, "--over", "18"),
             measured("720p, one face, `--draw`", one, 10, "--draw", work / "drawn"),
             measured("180p at 10 frames a second, `--fps 2`", small, 360, "--fps", "2"),

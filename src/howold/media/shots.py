@@ -7,6 +7,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -31,19 +32,20 @@ class Change:
     cells: Cells
     nearby: list[Cells]
 
+    @cached_property
     def is_cut(self) -> bool:
         return bool(self.cells.mean() > _ALWAYS_A_CUT) or self._stands_out(np.mean, _CUT_IN_FRAME)
 
     def is_cut_within(self, left: float, top: float, right: float, bottom: float) -> bool:
         """Also for a face that is swapped before the same backdrop, or in one tile of a call. In shares of a side."""
         rows, columns = (_cells_between(*span, len(self.cells)) for span in ((top, bottom), (left, right)))
-        return self.is_cut() or self._stands_out(lambda cells: cells[rows, columns].mean(), _CUT_IN_FACE)
+        return self.is_cut or self._stands_out(lambda cells: cells[rows, columns].mean(), _CUT_IN_FACE)
 
     def is_cut_anywhere(self) -> bool:
-        return self.is_cut() or self._stands_out(_means_of_parts, _CUT_IN_PART)
+        return self.is_cut or self._stands_out(_means_of_parts, _CUT_IN_PART)
 
     def _stands_out(self, measure: Callable[[Cells], Any], least: float) -> bool:
-        if np.max(change := measure(self.cells)) <= least:
+        if (change := measure(self.cells)).max() <= least:
             return False
         # The largest change nearby may be another cut, so the second largest is taken for the motion.
         motion = np.sort([measure(cells) for cells in self.nearby], axis=0)[-2] if len(self.nearby) > 1 else 0
@@ -51,7 +53,8 @@ class Change:
 
 
 def _means_of_parts(cells: Cells) -> Cells:
-    return cells.reshape(_PARTS, len(cells) // _PARTS, _PARTS, -1).mean(axis=(1, 3))
+    side = len(cells) // _PARTS
+    return cells.reshape(_PARTS, side, -1).sum(axis=1).reshape(_PARTS, _PARTS, side).sum(axis=2) / side**2
 
 
 def _cells_between(start: float, end: float, side: int) -> slice:

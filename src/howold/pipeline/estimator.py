@@ -18,7 +18,7 @@ from howold.parallel import map_in_order, map_list
 from howold.pipeline.face import Box, Face, Result
 
 MIN_SIZE = 24  # below this, children start to be read as adults
-FPS = 4.0
+FPS = 3.0
 
 
 class Estimator:

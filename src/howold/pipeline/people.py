@@ -8,7 +8,7 @@ from itertools import takewhile
 from threading import Event
 
 from howold.errors import needs_extra
-from howold.faces import Detection, Detector, Framing, detail
+from howold.faces import Detection, Detector, detail
 from howold.faces.track import Glimpse, Track, Tracker, frontality
 from howold.media import Picture
 from howold.media.folders import VideoSource, path_of
@@ -23,7 +23,6 @@ with needs_extra("video"):
 
 _QUICK_SIDE = 960  # a quick scan sees a frame at this size or less
 _MOST_THREADS = 4  # for each video, since a stream may have one on every core
-_QUALITY_VIEW = Framing(side=128, margin=1.3)
 _LEAST_QUALITY = 1e-3
 
 
@@ -70,9 +69,10 @@ class PeopleFinder:
     def _glimpse(self, time: float, face: Detection, picture: Picture) -> Glimpse:
         if face.size < self.min_size:
             return Glimpse(time, face, None, 0)
+        crop = self.model.view.crop(picture, face.landmarks)
         # A covered face scores lower, a small, dark or blurred one has less detail, and a profile hides half.
-        quality = (face.score or 0) ** 4 * detail(_QUALITY_VIEW.crop(picture, face.landmarks)) * frontality(face)
-        return Glimpse(time, face, self.model.view.crop(picture, face.landmarks), max(quality, _LEAST_QUALITY))
+        quality = (face.score or 0) ** 4 * detail(crop) * frontality(face)
+        return Glimpse(time, face, crop, max(quality, _LEAST_QUALITY))
 
     def _judge(self, stop: Event, track: Track) -> Person | None:
         """None if the face was never large enough."""
