@@ -1,6 +1,6 @@
 import sys
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -120,17 +120,14 @@ def _estimate_here(
         return drawings.originals(found, on_skip) if drawings else found
 
     layout = replace(layout, video=any(map(names_video, inputs())))  # a header cannot wait to see
-    judged = results = estimator.stream(inputs(on_skip), workers=workers)
-    if drawings:
-        results = map_in_order(drawings.save, judged, workers, interrupt=drawings.stop.set)
     failures = 0
-    with (
-        open_output(output, format_, layout, estimator.level) as write,
-        closing(judged),
-        closing(results),
-        closing(with_progress(results, total=lambda: sum(1 for _ in inputs()))) as shown,
-    ):
-        for result in shown:
+    with open_output(output, format_, layout, estimator.level) as write, ExitStack() as running:
+        results = running.enter_context(closing(estimator.stream(inputs(on_skip), workers=workers)))
+        if drawings:
+            drawn = map_in_order(drawings.save, results, workers, interrupt=drawings.stop.set)
+            results = running.enter_context(closing(drawn))
+            running.callback(drawings.stop.set)  # also if Ctrl-C came just as a drawing was being started
+        for result in running.enter_context(closing(with_progress(results, total=lambda: sum(1 for _ in inputs())))):
             write(layout.each_row(result))
             failures += result.error is not None or any(face.status != Status.OK for face in result)
     return failures, not (drawings and drawings.failed)
