@@ -266,11 +266,12 @@ def test_per_frame_rows_and_drawings(tmp_path, walk):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 def test_ctrl_c_leaves_no_half_drawn_video(tmp_path):
-    (tmp_path / "long.ts").write_bytes(film(tmp_path / "a.ts", [scene()] * 40).read_bytes() * 25)
+    (tmp_path / "long.ts").write_bytes(film(tmp_path / "a.ts", [scene()] * 40).read_bytes() * 50)
     arguments = ["estimate", "long.ts", "--fps", "0.01", "--draw", "out"]
     job = subprocess.Popen([*COMMAND, *arguments], cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     while job.poll() is None and not any((tmp_path / "out").glob("*")):
         time.sleep(0.01)
+    time.sleep(0.2)  # Python puts off a signal that lands just as its main thread starts to wait
     job.send_signal(signal.SIGINT)
     assert (job.communicate(timeout=60)[1], job.returncode) == (b"", 130) and not any((tmp_path / "out").iterdir())
 
