@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import click
 import psutil
 
-from benchmarks.speed import ROUNDS, _phone_photos
+from benchmarks.speed import ROUNDS, phone_photos
 from benchmarks.tables import table
 from howold import Estimator
 from howold.pipeline.rows import RowLayout
@@ -156,7 +156,7 @@ def main(data: Path) -> None:
     """Measure `howold serve` on DATA, which docs/benchmarks.md describes. Run nothing else meanwhile."""
     small = sorted((data / "fgnet").iterdir())
     with TemporaryDirectory() as work:
-        large = [path.read_bytes() for path in _phone_photos(data / "formats" / "photos", Path(work)).values()]
+        large = [path.read_bytes() for path in phone_photos(data / "formats" / "photos", Path(work)).values()]
     with running_server() as server:
         rows = [
             race(server, "FG-NET photos", [path.read_bytes() for path in small[::2]]),

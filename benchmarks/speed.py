@@ -22,17 +22,17 @@ def measure(ours: Contender, peer: Contender, data: Path, work: Path) -> Iterato
 
     folder = data / "fgnet"
     photos = sorted(folder.iterdir())
-    phone_photos = _phone_photos(data / "formats" / "photos", work)
+    large = phone_photos(data / "formats" / "photos", work)
     rows = [
         race("One FG-NET photo, warm", lambda c: c.warm_seconds(photos[::5])),
         race(f"The FG-NET folder ({len(photos):,}), whole command", lambda c: c.seconds_and_peak_bytes(folder)[0]),
         *(
             race(f"12-megapixel JPEG, {name}, warm", lambda c, path=path: c.warm_seconds([path] * 5))
-            for name, path in phone_photos.items()
+            for name, path in large.items()
         ),
         race(
             "The last with `thorough=True`, as for `--over`",
-            lambda c: c.warm_seconds([phone_photos["five distant faces"]] * 3, "thorough"),
+            lambda c: c.warm_seconds([large["five distant faces"]] * 3, "thorough"),
         ),
         race("Cold start, one photo", lambda c: c.seconds_and_peak_bytes(photos[0])[0], rounds=11),
     ]
@@ -56,7 +56,7 @@ def _duration(seconds: float) -> str:
     return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.2f} s"
 
 
-def _phone_photos(photos: Path, work: Path) -> dict[str, Path]:
+def phone_photos(photos: Path, work: Path) -> dict[str, Path]:
     """Ordinary photos enlarged, with sensor-like noise so that they are as costly to decode as a phone's (3 MB)."""
     one, five = (Image.open(photos / name).convert("RGB") for name in ("one_face.jpg", "five_faces.jpg"))
     distant = five.resize((8, 6)).resize(PHONE_SIZE)

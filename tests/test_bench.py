@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from provider import HANG_UP, brightness, error, jpegs
 
-from howold import StoppedError, scoring
+from howold import ModelError, StoppedError, scoring
 from howold.datasets import Sample, read_dataset
 from howold.datasets.sampling import stratified_order
 from howold.errors import DataError
@@ -162,7 +162,7 @@ def test_bad_data_is_reported_before_any_call(provider, photos, bench):
     with pytest.raises(DataError, match="fitting needs 20"):
         bench(photos, calibrate=True)
     (photos / "3.png").unlink()
-    with pytest.raises(DataError, match=r"1 of the pictures .*\n  3\.png"):
+    with pytest.raises(DataError, match=r"1 of the pictures .*\n  line 5: 3\.png"):
         bench(photos)
     assert not provider.calls
 
@@ -209,11 +209,30 @@ def test_a_batch_whose_creation_went_unconfirmed_is_not_paid_twice(backend, retr
     assert (model.answered, len(provider.batches), provider.calls) == (12, 1, [])
 
 
-def test_batches_stay_within_the_cap(provider, photos, bench):
-    scores = bench(photos, batch=True, settings={"price": (1000, 0), "max_cost": 2, "detail": "high", "max_tokens": 1})
-    assert "spending cap" not in scores.notes[0] and scores.models["openai:m"].answered == 12
-    scores = bench(photos, batch=True, settings={"price": (1000, 0), "max_cost": 2.5})
-    assert "spending cap" in scores.notes[0] and scores.models["openai:m"].answered == 4
+def test_batches_stay_within_the_cap_though_the_guess_of_tokens_is_low(provider, photos, bench):
+    scores = bench(photos, batch=True, settings={"price": (1000, 0), "max_cost": 1, "detail": "low"})
+    asked = sum(len(batch["requests"]) for batch in provider.batches.values())
+    assert "spending cap" in scores.notes[0] and (len(provider.calls), asked) == (1, 4)  # 0.30 and 4 x 0.15
+
+
+def test_a_batch_that_is_turned_down_or_lost_does_not_block_the_run(provider, photos, bench):
+    provider.batch_script.append(error(404))
+    with pytest.raises(StoppedError, match="404"):
+        bench(photos, batch=True)
+    assert bench(photos).models["openai:m"].answered == 12
+
+
+def test_one_models_bad_key_keeps_the_others_report(provider, photos, bench):
+    bench(photos)
+    provider.script.extend([error(401)] * 12)
+    assert [model.answered for model in bench(photos, ["openai:m", "openai:n"]).models.values()] == [12, 0]
+
+
+def test_a_key_is_never_guessed_to_belong_to_a_server(provider, photos, monkeypatch, tmp_path):
+    monkeypatch.setenv("MINE", "secret")
+    plan = Plan([f"openai:m@{provider.url}", "anthropic:m"], Settings(api_key_env="MINE"))
+    with pytest.raises(ModelError, match="which one --api-key-env is for"):
+        Bench(read_dataset(photos), plan, tmp_path, dry=True)
 
 
 def test_each_variant_meets_its_baseline(provider, photos, bench, tmp_path):

@@ -113,6 +113,7 @@ def test_there_is_one_retry_loop_and_a_failure_is_asked_again(backend, provider,
 STOPS = [
     *(("openai", error(status, "the cause")) for status in (401, 402, 403, 404)),
     ("openai", error(400, "the cause: 'image_url' is fine, 'seed' is not", code="unsupported_parameter")),
+    ("openai", error(403, "the cause is that your account was flagged by moderation")),
     ("openai", error(429, "the cause", type="insufficient_quota")),
     ("openai", error(429, "the cause", code="credit_balance_exhausted")),
     ("openai", error(429, "the cause", code="project_spend_limit_exceeded")),
@@ -207,7 +208,7 @@ def test_a_key_is_chosen_by_the_host(monkeypatch):
     monkeypatch.setenv("MINE", "m")
 
     def key(url):
-        return Endpoint.of(f"m@{url}", Settings(api_key_env="MINE"), "", "").key
+        return Endpoint.of(f"m@{url}", Settings(base_url="http://localhost", api_key_env="MINE"), "", "").key
 
     assert key("https://generativelanguage.googleapis.com/v1beta/openai/") == "g"
     assert (
@@ -286,6 +287,21 @@ def test_the_cap_holds_for_calls_at_once_and_after_a_restart(usage, provider, lo
             list(map_in_order(model.answer, map(grey, range(50)), workers=8))
         model.caller.ledger.store.close()
     assert len(provider.calls) == 3
+
+
+def test_calls_that_got_no_reply_count_against_the_cap_after_a_restart(provider, load, tmp_path):
+    provider.script.extend([HANG_UP] * 9)
+    for _ in range(2):
+        model = load(price=(0, 1e5), max_tokens=10, max_cost=2.5, store=tmp_path / "replies")
+        with pytest.raises(StoppedError, match="spending cap"):
+            model.answer(grey(20))
+        model.caller.ledger.store.close()
+    assert len(provider.calls) == 2
+
+
+def test_a_generation_that_failed_part_way_is_asked_again(provider, load):
+    provider.script.append(completion("3", "error", error={"code": 502, "message": "upstream"}))
+    assert load().answer(grey(30)).real.age == 30
 
 
 def test_a_store_is_never_shared_or_mistaken(load, tmp_path):

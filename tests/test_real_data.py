@@ -14,8 +14,8 @@ FACE_COUNTS = {
 
 
 def test_every_format_file_is_read_with_its_faces(data):
-    results = list(howold.Estimator().stream(data / "formats"))
-    assert len(results) == 41 and all("video" in result.file for result in results if result.error)
+    results = [result for result in howold.Estimator().stream(data / "formats") if result.duration is None]
+    assert len(results) == 38 and not any(result.error for result in results)
     assert {result.file.replace("\\", "/").split("/")[-1]: len(result) for result in results if result} == FACE_COUNTS
 
 

@@ -1,8 +1,11 @@
 """Writing a file whole or not at all."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from howold.errors import HowoldError
 
 
 @contextmanager
@@ -14,3 +17,12 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_writable(path: Path, suffix: str) -> None:
+    """Before long work, and so that a slip cannot replace the labels or a photo."""
+    if path.suffix.lower() != suffix or path.is_dir():
+        raise HowoldError(f"this model's file must be named NAME{suffix}, not {path}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(path.parent, os.W_OK):
+        raise HowoldError(f"cannot write to {path.parent}")

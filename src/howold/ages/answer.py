@@ -45,3 +45,8 @@ class Answer:
     status: Status = Status.OK
     message: str | None = None
     """Why there is no age."""
+
+    @classmethod
+    def of(cls, target: str, estimate: Estimate) -> "Answer":
+        """With only that kind of age."""
+        return cls(apparent=estimate) if target == "apparent" else cls(real=estimate)

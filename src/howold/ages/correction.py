@@ -36,33 +36,34 @@ class Correction:
         return Distribution.laplace(median, factor / -math.log(1 - LEVEL))
 
     @classmethod
-    def fit(cls, estimates: Sequence[Estimate], truths: Sequence[float]) -> "Correction":
+    def fit(cls, estimates: Sequence[Estimate], truths: Sequence[float], *, keep_ages: bool = False) -> "Correction":
         """Needs `FEWEST_ANSWERS` that have an age. The intervals' width is set on answers left out of each fit."""
         ages, reaches = np.array([(e.age, _reach(e)) for e in estimates], dtype=float).T
         labels, folds = np.array(truths, dtype=float), np.arange(len(ages)) % _FOLDS
         needed = np.empty(len(ages))
         for fold in range(_FOLDS):
             out = folds == fold
-            part = cls._fit_shape(ages[~out], reaches[~out], labels[~out])
+            part = cls._fit_shape(ages[~out], reaches[~out], labels[~out], keep_ages)
             errors = abs(labels[out] - np.interp(ages[out], part.ages, part.corrected))
             needed[out] = errors.clip(min=_LEAST_ERROR) / reaches[out] / np.interp(ages[out], part.ages, part.factors)
         room = np.quantile(needed, min(LEVEL * (1 + 1 / len(needed)), 1))
-        whole = cls._fit_shape(ages, reaches, labels)
+        whole = cls._fit_shape(ages, reaches, labels, keep_ages)
         return replace(whole, factors=(room * np.array(whole.factors)).round(4).tolist())
 
     @classmethod
-    def _fit_shape(cls, ages: Array, reaches: Array, labels: Array) -> "Correction":
+    def _fit_shape(cls, ages: Array, reaches: Array, labels: Array, keep_ages: bool) -> "Correction":
         """A line, then in each range of predicted age the median and the mean size of what the line leaves."""
-        intercept, slope = least_absolute(ages[:, None], labels)
+        intercept, slope = (0, 1) if keep_ages else least_absolute(ages[:, None], labels)
         count = min(max(len(ages) // _ANSWERS_A_KNOT, 1), _MOST_KNOTS)
         ranges = np.searchsorted(np.quantile(ages, np.arange(1, count) / count), ages)
         knots = []
         for inside in (ranges == index for index in np.unique(ranges)):
             left = labels[inside] - intercept - slope * ages[inside]
-            spread = (abs(left - np.median(left)).clip(min=_LEAST_ERROR) / reaches[inside]).mean()
-            knots.append((np.median(ages[inside]), np.median(left), spread))
+            offset = 0 if keep_ages else np.median(left)
+            spread = (abs(left - offset).clip(min=_LEAST_ERROR) / reaches[inside]).mean()
+            knots.append((np.median(ages[inside]), offset, spread))
         places, offsets, spreads = np.array(knots).T
-        at = np.unique([*_ENDS, *places])
+        at = np.unique([*_ENDS, *places.round(4)])
         corrected = np.maximum.accumulate(intercept + slope * at + np.interp(at, places, offsets))
         return cls(at.round(4).tolist(), corrected.round(4).tolist(), np.interp(at, places, spreads).tolist())
 

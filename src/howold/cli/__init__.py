@@ -11,8 +11,9 @@ from PIL import Image
 
 from howold.cli.text import printable
 from howold.errors import HowoldError, StoppedError
+from howold.media.formats import MAX_PIXELS
 
-_NAMES = ["estimate", "compare", "explain", "serve", "bench", "score", "models"]
+_NAMES = ["estimate", "compare", "explain", "serve", "bench", "score", "train", "calibrate", "models", "methods"]
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 
 
@@ -48,5 +49,5 @@ def commands() -> None:
     """How old is this face? Real and apparent age from photos, offline, with honest uncertainty."""
     # This process is ours, so howold's own pixel limit can stand in for Pillow's lower one,
     # and Pillow's remarks on odd metadata, which name no file, can be dropped.
-    Image.MAX_IMAGE_PIXELS = None
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # it refuses at twice this
     warnings.filterwarnings("ignore", module=r"PIL\.")

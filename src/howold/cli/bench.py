@@ -1,7 +1,6 @@
 import json
 import sys
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from howold import scoring
 from howold.cli.model_options import MODEL_HELP, PROMPT_HELP, model_options
 from howold.cli.progress import with_progress
 from howold.cli.scores import Showing, scoring_options
-from howold.cli.text import printable
+from howold.cli.text import note, printable
 from howold.datasets import read_dataset
 from howold.media.degrade import Degradation
 from howold.models import DEFAULT, Settings
@@ -81,21 +80,18 @@ def bench(
     planned = {field.name: options.pop(field.name) for field in fields(Plan) if field.name in options}
     plan = Plan(settings=Settings(**options), **planned)
     datasets = read_dataset(data, layout), read_dataset(train) if train else None
-    with closing(Bench(datasets[0], plan, out, datasets[1], dry=dry_run)) as study:
-        if dry_run:
-            return _show_bills(study.bills(), showing.format)
-        run = study.run(_tell, lambda outcomes, count: with_progress(outcomes, lambda: count))
+    # The store is left to close at exit, so that replies under way are kept even after a second Ctrl-C.
+    study = Bench(datasets[0], plan, out, datasets[1], dry=dry_run)
+    if dry_run:
+        return _show_bills(study.bills(), showing.format)
+    run = study.run(note, lambda outcomes, count: with_progress(outcomes, lambda: count))
     showing.show(scoring.score(run), out)
     if study.stopped or any(
         status in ("failed", "error") for model in run.models.values() for status in model.statuses
     ):
-        _tell("Some pictures have no reply; predictions.csv says why, and the same command asks only for those.")
+        note("Some pictures have no reply; predictions.csv says why, and the same command asks only for those.")
         sys.exit(1)
     return None
-
-
-def _tell(text: str) -> None:
-    click.echo(printable(text), err=True)
 
 
 def _show_bills(bills: Sequence[Bill], format_: str) -> None:
@@ -111,5 +107,5 @@ def _show_bills(bills: Sequence[Bill], format_: str) -> None:
     table = TextTable("Dry run", ["Model", "Calls", "Stored", "Likely cost", "At most"], rows)
     click.echo("\n".join(map(printable, table.plain())) if format_ == "table" else getattr(table, format_)())
     if any(bill.likely_cost is None for bill in bills):
-        _tell("Give an unknown price with --price IN,OUT, in dollars a million tokens.")
+        note("Give an unknown price with --price IN,OUT, in dollars a million tokens.")
     return None

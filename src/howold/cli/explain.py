@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from howold.cli.compare import note, picture_path, save_picture, write_results
 from howold.cli.model_options import one_model_options
 from howold.cli.progress import with_progress
+from howold.cli.results import picture_path, save_picture, write_results
+from howold.cli.text import note
 from howold.errors import PictureError
 from howold.models import load_model
 from howold.pipeline.rows import Row, rounded

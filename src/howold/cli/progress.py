@@ -16,20 +16,20 @@ _QUIET_SECONDS = 1.0
 _NAMED_SKIPS = 5
 
 
-def with_progress(items: Iterator[Item], total: Callable[[], int]) -> Generator[Item, None, None]:
+def with_progress(items: Iterator[Item], total: Callable[[], int], title: str = "") -> Generator[Item, None, None]:
     """Passes `items` on, with a bar on a terminal once the job proves long. Short jobs never import Rich."""
     start = time.monotonic()
     for done, item in enumerate(items, start=1):
         yield item
         if time.monotonic() - start > _QUIET_SECONDS and os.isatty(2):
-            yield from _with_bar(items, done, total())
+            yield from _with_bar(items, done, total(), title)
 
 
-def _with_bar(items: Iterator[Item], done: int, total: int) -> Iterator[Item]:
+def _with_bar(items: Iterator[Item], done: int, total: int, title: str) -> Iterator[Item]:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-    columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    columns = (title, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     console = Console(stderr=True, soft_wrap=True, markup=False, emoji=False, highlight=False)
     # Rows bound for the same terminal go through the bar, which prints them above itself.
     with Progress(*columns, console=console, transient=True, redirect_stdout=os.isatty(1)) as bar:

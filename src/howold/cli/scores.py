@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from howold import scoring
-from howold.cli.text import prepare_stdout, printable
+from howold.cli.text import note, prepare_stdout, printable
 from howold.errors import needs_extra
 from howold.report import tables
 
@@ -47,10 +47,10 @@ class Showing:
                 click.echo("\n" + "\n".join(map(printable, table.plain())))
         else:
             click.echo("\n".join(getattr(table, self.format)() for table in tables.for_print(scores)), nl=False)
-        for note in [*scores.notes, *([f"Wrote {out / 'report.html'}"] if out else [])]:
-            click.echo(printable(note), err=True)
+        for text in [*scores.notes, *([f"Wrote {out / 'report.html'}"] if out else [])]:
+            note(text)
         if silent := [name for name, model in scores.models.items() if not model.answered]:
-            click.echo(printable(f"No score for {', '.join(silent)}: no picture was answered."), err=True)
+            note(f"No score for {', '.join(silent)}: no picture was answered.")
             sys.exit(1)
 
 

@@ -5,6 +5,8 @@ import unicodedata
 from io import TextIOWrapper
 from typing import cast
 
+import click
+
 _REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
 
@@ -16,6 +18,10 @@ def printable(text: str) -> str:
         ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") or char in _REORDERING else char
         for char in text
     )
+
+
+def note(text: str) -> None:
+    click.echo(printable(text), err=True)
 
 
 def prepare_stdout(*, for_people: bool) -> None:

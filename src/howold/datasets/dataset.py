@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from howold.errors import DataError
+
 OLDEST = 120
 
 Band = tuple[int, int]
@@ -35,6 +37,11 @@ class Sample:
     person: str | None = None
     groups: dict[str, str] = field(default_factory=dict)
     """Whatever else the data set says, such as gender; used only to compare errors."""
+    line: int | None = field(default=None, compare=False)
+    """In the table that it came from."""
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.name}" if self.line else self.name
 
     def label(self, target: str) -> float | None:
         """The "real" or the "apparent" age."""
@@ -61,3 +68,8 @@ class DataSet:
 
     def path(self, sample: Sample) -> Path:
         return self.folder / sample.name
+
+    def check_pictures(self) -> None:
+        if missing := [sample for sample in self.samples if not self.path(sample).is_file()]:
+            named = "".join(f"\n  {sample}" for sample in missing[:10])
+            raise DataError(f"{len(missing):,} of the pictures of {self.name} are not in {self.folder}:{named}")

@@ -15,7 +15,7 @@ PERSON_HEADINGS = ("person", "person_id", "subject", "subject_id", "identity", "
 _COLUMNS: Columns = {
     "file": (*FILE_HEADINGS, "original_image"),
     "age": (*TRUE_AGE_HEADINGS, "age_years"),
-    "apparent_age": ("true_apparent_age", "apparent_age_avg", "apparent_age", "mean"),
+    "apparent_age": ("true_apparent_age", "apparent_age_avg", "apparent_age", "mean", "vote"),
     "apparent_std": ("apparent_std", "apparent_age_std", "stdv", "std"),
     "person": PERSON_HEADINGS,
 }
@@ -32,7 +32,9 @@ def read_labels(path: Path) -> DataSet:
     if {"user_id", "face_id"} <= set(table.columns):
         return read_adience([path])
     if "worker_age" in table.columns:
-        return _appa_votes(table)
+        return replace(_votes(table), name="APPA-REAL", label_source=_APPA_LABELS)
+    if table.headings.get("apparent_age") == "vote":
+        return _votes(table)
     return labels_of(table)
 
 
@@ -47,7 +49,8 @@ def labels_of(table: Table) -> DataSet:
             raise ValueError(f"{new.name} is listed again, with other labels")
 
     table.each(sample)
-    samples = list(seen.values())
+    lines = {row["file"].replace("\\", "/"): line for line, row in reversed(table.rows.items())}
+    samples = [replace(sample, line=lines[name]) for name, sample in seen.items()]
     dataset = DataSet(
         table.path.name, _picture_folder(table.path, samples[0]), samples, f"as given in {table.path.name}"
     )
@@ -114,16 +117,18 @@ def _picture_folder(table: Path, first: Sample) -> Path:
     return table.parent / split[0] if split and (table.parent / split[0] / first.name).exists() else table.parent
 
 
-def _appa_votes(table: Table) -> DataSet:
+def _votes(table: Table) -> DataSet:
     votes = defaultdict(list)
     for vote in table.each(_sample):
         votes[vote.name].append(vote)
     samples = []
-    for name, cast in votes.items():
+    for cast in votes.values():
         guesses = [vote.apparent_age for vote in cast if vote.apparent_age is not None]
         crowd = (statistics.fmean(guesses), statistics.pstdev(guesses)) if guesses else (None, None)
-        samples.append(Sample(name, cast[0].age, *crowd))
-    return DataSet("APPA-REAL", _picture_folder(table.path, samples[0]), samples, _APPA_LABELS)
+        samples.append(replace(cast[0], apparent_age=crowd[0], apparent_std=crowd[1], groups={}))
+    return DataSet(
+        table.path.name, _picture_folder(table.path, samples[0]), samples, "the mean of each picture's votes"
+    )
 
 
 def read_adience(folds: list[Path]) -> DataSet:

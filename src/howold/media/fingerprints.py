@@ -1,7 +1,7 @@
 """Recognising a picture after it was renamed, resized or saved again, without keeping it."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -37,7 +37,19 @@ class Fingerprints:
     def as_text(self) -> str:
         return b64encode(np.unique(self._words.T, axis=0).tobytes()).decode()
 
+    def __or__(self, other: "Fingerprints") -> "Fingerprints":
+        return Fingerprints([self._words.T.tobytes(), other._words.T.tobytes()])
+
     def __contains__(self, wanted: bytes) -> bool:
+        return bool(self.like(wanted).any())
+
+    def like(self, wanted: bytes) -> NDArray[np.bool_]:
         first, second = np.frombuffer(wanted, "<u8")
         differing = np.bitwise_count(self._words[0] ^ first) + np.bitwise_count(self._words[1] ^ second)
-        return bool((differing <= _MOST_DIFFERING_BITS).any())
+        return differing <= _MOST_DIFFERING_BITS
+
+
+def near_pairs(prints: Sequence[bytes]) -> Iterator[tuple[int, int]]:
+    """The places of the prints that are of one picture, each with itself too."""
+    known = Fingerprints(prints)
+    return ((row, int(other)) for row, mark in enumerate(prints) for other in np.flatnonzero(known.like(mark))[:8])

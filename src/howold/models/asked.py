@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from PIL import Image
 
-from howold.ages import Answer, Point, Status
+from howold.ages import ABSENT, Answer, Point, Status
 from howold.errors import ModelError
 from howold.faces import Framing
+from howold.media.fingerprints import Fingerprints
 from howold.models.backend import Backend, CallError, Question, Reply
 from howold.models.calls.caller import Caller
 from howold.models.calls.ledger import Ledger
@@ -16,6 +17,7 @@ from howold.models.model import Model
 from howold.models.prompts import read_prompt
 from howold.models.reading import read_age
 from howold.models.settings import Settings
+from howold.models.wrapper import Wrapper
 
 _QUOTED_CHARACTERS = 200
 
@@ -35,11 +37,16 @@ class Exchange:
 class AskedModel(Model):
     view = Framing(side=448, margin=1.8)  # the whole head, and little of its neighbours
 
-    def __init__(self, name: str, backend: Backend, settings: Settings, ledger: Ledger) -> None:
-        self.name, self.backend = name, backend
+    def __init__(
+        self, name: str, backend: Backend, settings: Settings, ledger: Ledger, wrapper: Wrapper | None = None
+    ) -> None:
+        self.name, self.backend, self.wrapper = name, backend, wrapper
+        self.corrections = wrapper.fitted() if wrapper else {}
         self.caller = Caller(backend, settings, ledger)
         self.concurrency, self.is_paid = self.caller.concurrency, backend.is_paid
-        self._prompt = read_prompt(settings.prompt).text if backend.takes_prompts else ""
+        self.prompt = (
+            "" if not backend.takes_prompts else settings.prompt if wrapper else read_prompt(settings.prompt).text
+        )
         self._logprobs = settings.logprobs
 
     def check(self) -> None:
@@ -48,7 +55,10 @@ class AskedModel(Model):
         self.backend.check()
 
     def answer(self, crop: Image.Image) -> Answer:
-        return self.ask(Question(crop, self._prompt)).answer
+        return self.ask(Question(crop, self.prompt)).answer
+
+    def training_pictures(self) -> Fingerprints | None:
+        return Fingerprints.from_text(self.wrapper.fingerprints) if self.wrapper else None
 
     def interrupt(self) -> None:
         self.caller.retry.interrupt()
@@ -67,6 +77,9 @@ class AskedModel(Model):
     def _exchange(self, stored: Stored) -> Exchange:
         reply = self.backend.read(stored.raw)
         answer, rule = self._read(reply)
+        if self.corrections and answer.status == Status.OK:
+            real, apparent = (self.corrections.get(kind) for kind in ("real", "apparent"))
+            answer = Answer(real(answer.real) if real else ABSENT, apparent(answer.real) if apparent else ABSENT)
         seconds = stored.raw.get("seconds_each", stored.seconds)  # a local batch shares its time out
         return Exchange(answer, reply, rule, seconds, self.caller.cost(reply.usage, batched=stored.seconds is None))
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from howold.ages import Distribution, Status
+from howold.errors import ModelError, StoppedError
 
 Raw = dict[str, Any]
 """A reply as it came, fit for JSON."""
@@ -78,6 +79,10 @@ class PassingError(CallError):
         self.wait, self.maybe_billed = wait, maybe_billed
 
 
+class NotFoundError(StoppedError):
+    """The server has no such model, API or batch."""
+
+
 class Backend(ABC):
     """Made as `Backend(name, settings)` for `-m PREFIX:name`. Leave slow loading to the first `send`."""
 
@@ -100,6 +105,9 @@ class Backend(ABC):
 
     def check(self) -> None:  # noqa: B027 (optional)
         """Raises ModelError if no call could succeed, so that the user hears before any work starts."""
+
+    def adapt(self, adapter: bytes) -> None:
+        raise ModelError(f"a model of {type(self).__name__} takes no adapter")
 
     def release(self) -> None:  # noqa: B027 (optional)
         """Frees memory for the next model. A later `send` must still work."""

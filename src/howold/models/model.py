@@ -5,7 +5,9 @@ from abc import ABC, abstractmethod
 from PIL import Image
 
 from howold.ages import Answer
+from howold.ages.correction import Correction
 from howold.faces import Framing
+from howold.media.fingerprints import Fingerprints
 
 
 class Model(ABC):
@@ -17,9 +19,16 @@ class Model(ABC):
     is_paid = False
     """Whether an answer may cost money, and sends the face to a server."""
 
+    corrections: dict[str, Correction]
+    """By kind of age, from a fit to a user's photos."""
+
     @abstractmethod
     def answer(self, crop: Image.Image) -> Answer:
         """`crop` shows one face, framed as `view` says. Thread-safe. Raises StoppedError when asking on is futile."""
+
+    def training_pictures(self) -> Fingerprints | None:
+        """Those that it was trained or fitted on, as far as it says."""
+        return None
 
     def check(self) -> None:  # noqa: B027 (optional)
         """Raises ModelError if no answer could come, so that the user hears before any work starts."""

@@ -26,7 +26,10 @@ _WORDS = {word: n for n, word in enumerate(_UNITS + _TEENS)} | {word: 20 + 10 * 
 _SPELT = re.compile(rf"\b(?:({'|'.join(_TENS)})[- ]({'|'.join(_UNITS[1:])})|({'|'.join(_WORDS)}))\b")
 _SPELT_DECADE = re.compile(rf"\b({'|'.join(word[:-1] for word in _TENS)})ies\b")
 # "No one" and "two people" count no years.
-_COUNTING = r"\b(?:(?:no|any|this|that|the|which) one|one (?:can|could|cannot|might|may|would|of)|\w+ (?:people|persons?|faces?))\b"  # noqa: E501
+_COUNTING = (
+    r"\b(?:(?:no|any|this|that|the|which) one|one (?:can|could|cannot|might|may|would|of)"
+    r"|(?:\d|one|two|three|four) (?:people|persons?|faces?|photos?|images?|pictures?))\b"
+)
 
 _NUMBER = r"\d+(?:\.\d+)?"
 _N = rf"(?<![\d.])({_NUMBER})"
@@ -34,29 +37,40 @@ _YEARS = r"(?:[ -]?(?:years?|yrs?|y)\b)"
 _PART = r"(early|mid|late)"
 _DECADE = rf"(?:{_PART}[- ]?)?(?<!\d)(\d0)(?:'?s|[- ]?something)\b"
 _IN_DECADE = {"early": 2, "mid": 5, "late": 8, "": 5}
-_IN_A_YEAR = {"month": 12, "mo": 12, "week": 52, "day": 365}
-_SPAN = r"[ -]?(month|mo|week|day)s?\b"
+_IN_A_YEAR = dict.fromkeys("month mth mo mois mes meses monat monate 个月 個月 ヶ月 か月".split(), 12)  # noqa: SIM905
+_IN_A_YEAR |= {"week": 52, "wk": 52, "day": 365}
+_SPAN = rf"[ -]?({'|'.join(_IN_A_YEAR)})s?(?![a-z])"
+_TEENAGE = {"early": 14, "mid": 16, "late": 18}
 _TO = r" ?(?:-|~|to|or) ?"
 
 _NOT_AGES = re.compile(
     rf"{_N}(?:{_TO}{_NUMBER})? ?(?:%|percent\b|(?:px|pixels|cm|kg|lbs)\b|(?:years? )(?:ago|older|younger)\b)"
     rf"|{_N} ?(?:/|x|out of) ?{_NUMBER}|(?<![\d.])\d+(?:st|nd|rd|th)\b|\b(?:gpt|claude|llama)[- ]?{_NUMBER}\w*"
     rf"|\b(?:confidence|probability|certainty|score)(?: level| score)?\W{{0,3}}(?:is |of )?{_NUMBER} ?%?"
-    rf"|(?:±|\+/?-|plus or minus|give or take) ?{_NUMBER}|(?<![\d.])(?:18|19|20)\d\d(?:'?s)?\b|'\d0s|\bthe \d0'?s"
+    rf"|(?:±|\+/?-|plus or minus|give or take) ?{_NUMBER}|(?<![\d.])(?:18|19|20)\d\d(?:'?s)?\b|'\d0s"
+    rf"|\bthe {_DECADE}(?:{_TO}{_DECADE})?"
 )
 _BOUND = re.compile(
     rf"(?:\b(?:over|under|above|below|at least|at most|up to|(?:older|younger|more|less) than|not)|[<>≤≥]=?)"
     rf" ?(?:(?:the )?age (?:of )?)?{_NUMBER}"
     rf"|{_N}{_YEARS}?(?: old| of age)? ?(?:\+|plus\b|(?:or|and) (?:older|younger|more|less|over|under|above|up)\b)"
 )
+# A number is an age only if years follow it, or if it ends a clause that leads up to one: not "two children".
+_BEFORE_AN_AGE = re.compile(
+    r"(?:^|[^\w ]|\b(?:aged?|is|be|of|as|at|about|around|approx|approximately|roughly|looks?|seems?|like|say|guess"
+    r"|estimated?|maybe|perhaps|probably|likely|possibly|between|from|to|s|re)) *$"
+)
+_YEARS_FOLLOW = re.compile(rf"{_YEARS}| ?(?:yo\b|y\.o|ans\b|años|anos|anni|jahr|jaar|лет|год|[歳岁歲才세살])")
+_CLAUSE_ENDS = re.compile(r" *(?:$|[^\w ]|(?:ish|old|but|though|based|or|and|given|because|is|would|at|in|judging)\b)")
 _PREFERRED = re.compile(
     r"(?:most likely|probably|best (?:guess|estimate)|final (?:answer|estimate)|answer|i'd (?:say|guess)|closer to)"
     r"(?: is| would be| of)?[:, ]+(?:about |around |approximately |~)?(?=\d)"
 )
+# To the end of its clause, because a number in that is no estimate.
 _REFUSAL = re.compile(
     r"\b(?:can ?not|can't|unable|not able|won't|will not|not (?:possible|appropriate|comfortable)|impossible|sorry"
     r"|apologi[sz]e|decline|refuse|(?:don't|do not) (?:know|estimate|guess|provide|make|feel|see)|no (?:face|person))\b"
-    r"(?:(?!\b(?:but|though|however|so|maybe|perhaps|probably)\b| - |\.(?!\d))[^,;:!\n(])*"  # a number in it is no estimate
+    r"(?:(?!\b(?:but|though|however|so|maybe|perhaps|probably)\b| - |\.(?!\d))[^,;:!\n(])*"
 )
 
 
@@ -80,11 +94,7 @@ _RULES: list[tuple[str, str, Callable[..., float]]] = [
     ("decade", _DECADE, lambda part, ten: int(ten) + _IN_DECADE[part or ""]),
     ("range", rf"between (?:the ages of )?{_N}{_YEARS}? and {_N}", _middle),
     ("range", rf"{_N}{_YEARS}?{_TO}{_N}", _middle),
-    (
-        "number",
-        rf"((?<![\w-])-)?{_N}( and a half)?",
-        lambda minus, number, half: (float(number) + 0.5 * bool(half)) * (-1 if minus else 1),
-    ),
+    ("number", rf"((?:(?<![\w-])-)?(?<![\d.]){_NUMBER})", float),
 ]
 
 
@@ -94,9 +104,13 @@ def read_age(reply: str) -> Reading:
         return Reading(Status.TRUNCATED, None, "unfinished thinking")
     if len(text) > _LONGEST_READ:
         return Reading(Status.UNREADABLE, None, "too long")
-    with suppress(ValueError, KeyError, RecursionError):
+    with suppress(ValueError, RecursionError):
         fields = json.loads(text[text.index("{") : text.rindex("}") + 1])
-        age = fields[next((key for key in ("estimated_age", "predicted_age") if key in fields), "age")]
+        keys = sorted((key for key in fields if re.search(r"(?<![a-z])age(?![a-z])|^(answer|estimate)$", key)), key=len)
+        if not (keys := [key for key in keys if not re.search("min|max|low|high|conf|group", key)]):
+            return Reading(Status.UNREADABLE, None, "json")
+        age = fields[keys[0]]
+        age = "-".join(map(str, age)) if isinstance(age, list) and len(age) == 2 else age
         return Reading(Status.REFUSED, None, "json") if age is None else _in_words(str(age))._replace(rule="json")
     return _in_words(text)
 
@@ -122,9 +136,16 @@ def _ages(text: str) -> Iterator[tuple[int, float, str]]:
     """Each age that is named, with its place and its rule."""
     for rule, pattern, value in _RULES:
         for match in re.finditer(pattern, text):
+            if rule in ("number", "range") and not _is_an_age(text, match):
+                continue
             too_old = any(float(number) > OLDEST for number in re.findall(_NUMBER, match[0])) and rule == "range"
             yield match.start(), OLDEST + 1 if too_old else float(value(*match.groups())), rule
         text = re.sub(pattern, lambda match: ";" * len(match[0]), text)
+
+
+def _is_an_age(text: str, match: re.Match[str]) -> bool:
+    led_up_to = _BEFORE_AN_AGE.search(text, max(match.start() - 20, 0), match.start()) or match[0].startswith("between")
+    return bool(_YEARS_FOLLOW.match(text, match.end()) or (led_up_to and _CLAUSE_ENDS.match(text, match.end())))
 
 
 def _normalised(text: str) -> str:
@@ -135,7 +156,10 @@ def _normalised(text: str) -> str:
     text = re.sub(r"(?m)^ *(?:\d+[.)]|-) +(?=[^\d\s])(?=[\s\S]*\d)|</?[a-z|][^<>]{0,40}>|[*_`#$]", "", text)
     text = re.sub(r"(?<=\d),(?=\d\d?(?!\d))(?<!\d,)|(?<=\d),(?=\d(?!\d))|(?<=\b\d),(?=\d\d\b)", ".", text)
     text = re.sub(r"(?<![\w.])\.(?=\d)", "0.", re.sub(r"[ \t]+", " ", text))
-    text = re.sub(_COUNTING, lambda match: match[0] if re.match(r"no (?!one)", match[0]) else ";", text)
+    text = re.sub(_COUNTING, "that", text)
     text = _SPELT_DECADE.sub(lambda match: f"{_WORDS[match[1] + 'y']}s", text)
     text = _SPELT.sub(lambda match: str(sum(_WORDS[word] for word in match.groups() if word)), text)
+    text = re.sub(r"(?<=\d)[ -]+and[ -]a[ -]half", ".5", text)
+    text = re.sub(rf"{_PART}[- ]teens", lambda match: f"~{_TEENAGE[match[1]]}", text)
+    text = re.sub(r"(?<=\d) (?:to|or) ~?(?=(?:early|mid|late))", "; ", text)  # with a decade, that is two ages
     return re.sub(r"\b(?:a |1 )?hundred(?: (?:and )?(\d+))?", lambda match: str(100 + int(match[1] or 0)), text)

@@ -1,18 +1,20 @@
 """From the name that a user gives to a loaded model."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from howold.errors import ModelError
 from howold.models.model import Model
-from howold.models.onnx_model import OnnxModel
+from howold.models.onnx_model import OnnxModel, bundled_model
 from howold.models.settings import Settings
-from howold.network import Network, bundled
+from howold.network import Network
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+    from howold.models.backend import Backend
     from howold.models.calls.ledger import Ledger
 
 DEFAULT = "default"
@@ -45,16 +47,33 @@ def open_model(name: str | os.PathLike[str], settings: Settings, ledger: "Ledger
     """Models that share a `ledger` share one store and one spending cap."""
     device = settings.device or "cpu"
     if name == DEFAULT:
-        return OnnxModel(bundled("age", device).result())
-    if os.path.isfile(name):  # noqa: PTH113 (Path.is_file raises on names that cannot exist)
+        return bundled_model(device)
+    is_file = os.path.isfile(name)  # noqa: PTH113 (Path.is_file raises on names that cannot exist)
+    if is_file and Path(name).suffix.lower() != ".json":
         return OnnxModel(Network(Path(name), "age", device))
-    prefix, _, rest = os.fspath(name).partition(":")
-    if prefix not in (known := backends()) or not rest:
-        choices = ", ".join(f"{prefix}:NAME" for prefix in known)
-        raise ModelError(f"no model {os.fspath(name)!r}: give {DEFAULT}, the path of a model file, or one of {choices}")
 
     from howold.models.asked import AskedModel
+    from howold.models.backends.endpoint import OWN_SERVER
     from howold.models.calls.ledger import Ledger
+    from howold.models.wrapper import Wrapper
 
-    backend = known[prefix].load()(rest, settings)
-    return AskedModel(os.fspath(name), backend, settings, ledger or Ledger(settings.store, settings.max_cost))
+    wrapper = Wrapper.load(Path(name)) if is_file else None
+    name = os.fspath(name)
+    if wrapper:
+        settings = replace(settings, **wrapper.settings)
+    backend = _backend(wrapper.model if wrapper else name, settings)
+    if wrapper and (wrapper.server != backend.identity.get("url") or OWN_SERVER.search(wrapper.model)):
+        raise ModelError(
+            f"{name} was fitted to the server {wrapper.server}; to send faces there, name it with --base-url"
+        )
+    if wrapper and wrapper.adapter:
+        backend.adapt(wrapper.adapter)
+    return AskedModel(name, backend, settings, ledger or Ledger(settings.store, settings.max_cost), wrapper)
+
+
+def _backend(name: str, settings: Settings) -> "Backend":
+    prefix, _, rest = name.partition(":")
+    if prefix not in (known := backends()) or not rest:
+        choices = ", ".join(f"{prefix}:NAME" for prefix in known)
+        raise ModelError(f"no model {name!r}: give {DEFAULT}, the path of a model file, or one of {choices}")
+    return known[prefix].load()(rest, settings)

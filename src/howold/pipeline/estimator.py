@@ -94,6 +94,10 @@ class Estimator:
 
         return map_in_order(partial(self._attempt, workers, stop), inputs, workers, interrupt=interrupt)
 
+    def find_faces(self, picture: Picture) -> list[Detection]:
+        """Those that would be judged, with no call to the model."""
+        return [face for face in self._wanted(self._detector.detect(picture), picture) if face.size >= self.min_size]
+
     def attempt(self, source: Source) -> Result:
         """One input as `stream` treats it, but on one core, for callers that spread the work themselves."""
         return self._attempt(1, Event(), source)
@@ -119,7 +123,7 @@ class Estimator:
     def _estimate(self, source: Source, workers: int | None) -> Result:
         picture = open_picture(source)
         found = self._detector.detect(picture, workers)
-        wanted = [subject(found, picture) or Detection.filling(picture)] if self.cropped else found
+        wanted = self._wanted(found, picture)
         large = [face for face in wanted if face.size >= self.min_size]
         return Result(
             map_list(partial(self._judge, picture), large, workers),
@@ -128,6 +132,9 @@ class Estimator:
             other_faces=max(len(found) - len(wanted), 0),
             first_frame_only=picture.animated,
         )
+
+    def _wanted(self, found: list[Detection], picture: Picture) -> list[Detection]:
+        return [subject(found, picture) or Detection.filling(picture)] if self.cropped else found
 
     def _judge(self, picture: Picture, face: Detection) -> Face:
         answer = self.model.answer(self.model.view.crop(picture, face.landmarks))

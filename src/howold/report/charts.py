@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import LogLocator
 from matplotlib.typing import ColorType
 
 from howold.report.tables import group_labels
@@ -25,7 +26,7 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign in a model's name is just that
 }
 _WIDTH = 10
-_MOST_WITH_VARIANTS = 6
+_MOST_WITH_VARIANTS, _MOST_CHARTED = 6, 10  # there are ten colours
 _HIGHER_IS_BETTER = ("r2", "ccc", "within_5")
 
 Models = list[tuple[str, ModelScore, ColorType]]
@@ -41,7 +42,7 @@ class Chart:
 def charts(scores: Scores) -> Iterator[Chart]:
     """Make and save them under `matplotlib.rc_context(STYLE)`."""
     charted = scores.models if len(scores.models) <= _MOST_WITH_VARIANTS else scores.contenders
-    answered = [(name, model) for name, model in charted.items() if model.answered]
+    answered = [(name, model) for name, model in charted.items() if model.answered][:_MOST_CHARTED]
     models: Models = [(fill(name, 28), model, colormaps["tab10"](n % 10)) for n, (name, model) in enumerate(answered)]
     if not models:
         return
@@ -151,7 +152,7 @@ def _cost(scores: Scores, models: Models) -> Figure:
     by_cost.set(xlabel="US dollars for 1,000 faces", xlim=(-0.05 * dearest, 1.1 * dearest))
     by_cost.set_ylabel(METRICS[scores.ranked_by].title)
     by_time.set(xlabel="Median seconds for a face", xscale="log")
-    by_time.xaxis.set(major_formatter="{x:g}", minor_formatter="")
+    by_time.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}", minor_formatter="")
     _legend(figure, models)
     return figure
 

@@ -37,7 +37,7 @@ def sample_faces(scores: Scores, count: int) -> Iterator[Shown]:
                 continue
             raise DataError(f"--samples needs the pictures, but {scores.dataset.path(sample)} is missing") from error
         answers = {}
-        for name, model in scores.models.items():
+        for name, model in scores.contenders.items():
             age, given = model.pairs.age[index], model.predictions
             reply = given.replies[index][:_LONGEST_REPLY] if given.replies else ""
             answers[name] = Cell(given.statuses[index] if np.isnan(age) else f"{age:.0f}", reply and f"“{reply}”")

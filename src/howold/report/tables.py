@@ -109,17 +109,23 @@ def ranking(scores: Scores) -> TextTable:
 def metrics(scores: Scores, keys: Sequence[str] = tuple(METRICS), title: str = "Metrics") -> TextTable:
     """Leaves out the metrics that no model has."""
     keys = [key for key in keys if any(model.figures[key].value is not None for model in scores.models.values())]
+
+    def cell(figure: Figure, key: str, answered: int) -> Cell:
+        shown = figure_cell(figure, key)
+        return shown if figure.n in (0, answered) else Cell(shown.text, f"{shown.detail}; n={figure.n:,}".lstrip("; "))
+
     rows = [
-        [Cell(name), *(figure_cell(model.figures[key], key) for key in keys)] for name, model in scores.models.items()
+        [Cell(name), Cell(f"{m.answered:,}"), *(cell(m.figures[key], key, m.answered) for key in keys)]
+        for name, m in scores.models.items()
     ]
-    return TextTable(title, ["Model", *(METRICS[key].title for key in keys)], rows)
+    return TextTable(title, ["Model", "Answers", *(METRICS[key].title for key in keys)], rows)
 
 
 def leaderboards(scores: Scores) -> list[TextTable]:
     """In parts, each narrow enough for a page."""
     further = [key for key in METRICS if key not in PAPER_METRICS]
     parts = [metrics(scores, PAPER_METRICS, "The eight metrics"), metrics(scores, further, "Further metrics")]
-    return [ranking(scores), *(table for table in parts if len(table.header) > 1)]
+    return [ranking(scores), *(table for table in parts if len(table.header) > 2)]
 
 
 def _verdict(comparison: Comparison, key: str) -> list[Cell]:

@@ -30,7 +30,7 @@ class Figure:
     n: int
 
     @classmethod
-    def of(cls, draws: Array, values: Array, people: People) -> "Figure":
+    def of(cls, draws: Array, values: Array, people: People, *, is_percent: bool = False) -> "Figure":
         """`draws` starts with the value on the data as they are; `values` is NaN for pictures with no part."""
         n = int((~np.isnan(values)).sum())
         if not np.isfinite(draws[0]):
@@ -38,6 +38,9 @@ class Figure:
         defined = draws[1:][np.isfinite(draws[1:])]
         enough = len(defined) and count_people(values, people) >= _FEWEST_PEOPLE
         low, high = np.percentile(defined, [2.5, 97.5]).tolist() if enough else (None, None)
+        if enough and is_percent and draws[0] in (0, 100):  # every draw agrees, so take the exact binomial bound
+            reach = 100 * (1 - 0.025 ** (1 / count_people(values, people)))
+            low, high = (0, reach) if draws[0] == 0 else (100 - reach, 100)
         return cls(float(draws[0]), low, high, n)
 
 

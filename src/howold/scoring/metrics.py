@@ -82,6 +82,10 @@ class Metric:
     scale: float = 1
     formula: Callable[[Means], Array] | None = None
 
+    @property
+    def is_share(self) -> bool:
+        return self.scale == 100 and self.term != "relative"
+
     def of(self, means: Means) -> Array:
         return self.formula(means) if self.formula else self.scale * means[self.term]
 

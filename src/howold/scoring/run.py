@@ -12,7 +12,7 @@ from howold.datasets import DataSet, Sample
 from howold.errors import DataError
 from howold.files import replacing
 
-RUN_FILE = "run.json"
+RUN_FILE, PREDICTIONS_FILE, STORE_FILE = "run.json", "predictions.csv", "replies.sqlite"
 FORMAT_VERSION = 1
 
 
@@ -55,6 +55,13 @@ class Run:
     target: str | None = None
     by: list[str] = field(default_factory=list)
     settings: dict[str, object] = field(default_factory=dict)
+
+
+def check_run_folder(folder: Path) -> None:
+    if folder.is_file():
+        raise DataError(f"{folder} is a file; a run needs a folder")
+    if (folder / PREDICTIONS_FILE).exists() and not any((folder / name).exists() for name in (RUN_FILE, STORE_FILE)):
+        raise DataError(f"{folder} holds a {PREDICTIONS_FILE} that is not from a run; give --out another folder")
 
 
 def save_run(run: Run, folder: Path) -> None:

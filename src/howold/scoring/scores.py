@@ -1,7 +1,7 @@
 """Scoring a run: every model's figures, by group too, and which differences between models are real."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import combinations, compress
@@ -56,7 +56,7 @@ class Scores:
     ranked_by: str
     asked: int
     models: dict[str, ModelScore]
-    """Best first."""
+    """Best first, each followed by its variants."""
     comparisons: list[Comparison]
     notes: list[str]
     by: list[str]
@@ -154,11 +154,20 @@ def score(run: Run, target: str | None = None, by: Sequence[str] = ()) -> Scores
         target,
         ranked_by,
         int(asked.sum()),
-        {name: models[name] for name in best_first},
+        {name: models[name] for name in _under_baselines(best_first, baselines)},
         comparisons,
         notes,
         [heading(column) for column in by],
     )
+
+
+def _under_baselines(best_first: list[str], baselines: dict[str, str | None]) -> Iterator[str]:
+    def family(name: str) -> Iterator[str]:
+        yield name
+        for variant in (variant for variant, baseline in baselines.items() if baseline == name):
+            yield from family(variant)
+
+    return (member for name in best_first if not baselines[name] for member in family(name))
 
 
 def _figures(
@@ -172,9 +181,8 @@ def _figures(
 
     def figure(label: str, metric: Metric) -> Figure:
         with np.errstate(all="ignore"):
-            return Figure.of(
-                metric.of({term: means[label, term] for term in needed}), subsets[label, metric.term], people
-            )
+            draws = metric.of({term: means[label, term] for term in needed})
+        return Figure.of(draws, subsets[label, metric.term], people, is_percent=metric.is_share)
 
     return {label: {key: figure(label, METRICS[key]) for key in keys} for label in groups}
 
@@ -209,9 +217,13 @@ def _rank(model: ModelScore, ranked_by: str) -> float:
 
 
 def _warnings(models: dict[str, ModelScore], ranked_by: str) -> Iterator[str]:
+    alike = defaultdict(list)
     for name, model in models.items():
-        if model.failures:
-            yield f"Not answered by {name}: {', '.join(f'{count:,} {why}' for why, count in model.failures.items())}."
+        if model.failures and not model.predictions.about.baseline:
+            alike[", ".join(f"{count:,} {why}" for why, count in model.failures.items())].append(name)
+    for failures, names in alike.items():
+        yield f"Not answered by {'any model' if len(names) == len(models) > 1 else ', '.join(names)}: {failures}."
+    for name, model in models.items():
         if model.figures["mae"].value == 0:
             yield f"Every answer of {name} equals its label; check that its column holds predictions."
     ranked = [model for model in models.values() if not model.predictions.about.baseline]

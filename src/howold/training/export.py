@@ -1,6 +1,9 @@
 """From a PyTorch network to a self-describing ONNX model file."""
 
 import json
+import logging
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,7 @@ from howold.media.fingerprints import Fingerprints
 from howold.models.onnx_model import FINGERPRINTS_KEY
 from howold.network import CARD_KEY, FORMAT_VERSION
 
+PIXELS = "uint8 RGB, [batch, height, width, 3]; the graph scales and normalises"
 _SMALLEST_HALVED = 1024  # weights; smaller tensors, biases among them, keep full precision
 
 
@@ -29,14 +33,19 @@ class _FromBytes(nn.Module):
         return self.network(pixels.permute(0, 3, 1, 2).float() * (1 / 255))
 
 
-def to_onnx(network: nn.Module, side: int, *, any_multiple: bool = False) -> onnx.ModelProto:
-    """A graph for batches of square pictures of `side` pixels, or of any whose sides are multiples of it."""
+def to_onnx(network: nn.Module, side: int, *, any_multiple: bool = False, halved: str = "") -> onnx.ModelProto:
+    """A graph for batches of square pictures of `side` pixels, or of any whose sides are multiples of it.
+
+    Only the weights whose names start with `halved` lose precision: a solver's cannot spare any.
+    """
     axes: dict[int, Any] = {0: torch.export.Dim("batch")}
     example = torch.zeros(2, side, side, 3, dtype=torch.uint8)
     if any_multiple:
         axes |= {1: side * torch.export.Dim("rows", min=1), 2: side * torch.export.Dim("columns", min=1)}
         example = example.repeat(1, 3, 4, 1)
-    program = torch.onnx.export(
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it remarks on packages that we do not use
+    program = _quietly(
+        torch.onnx.export,
         _FromBytes(network).eval(),
         (example,),
         input_names=["pixels"],
@@ -49,8 +58,13 @@ def to_onnx(network: nn.Module, side: int, *, any_multiple: bool = False) -> onn
     model = program.model_proto
     _keep_gates_in_blocked_layout(model.graph)
     _drop_traces(model.graph)
-    _store_weights_as_halves(model.graph)
+    _store_weights_as_halves(model.graph, halved)
     return model
+
+
+def _quietly(export: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return export(*arguments, **options)
 
 
 def expose_features(model: onnx.ModelProto) -> None:
@@ -107,10 +121,11 @@ def _drop_traces(graph: onnx.GraphProto) -> None:
         del part.metadata_props[:]
 
 
-def _store_weights_as_halves(graph: onnx.GraphProto) -> None:
+def _store_weights_as_halves(graph: onnx.GraphProto, prefix: str) -> None:
     """Halves the file. ONNX Runtime widens them once, on loading, and computes in float32."""
     for weight in graph.initializer:
-        if weight.data_type == TensorProto.FLOAT and np.prod(weight.dims) >= _SMALLEST_HALVED:
+        large = np.prod(weight.dims) >= _SMALLEST_HALVED
+        if weight.data_type == TensorProto.FLOAT and large and weight.name.startswith(prefix):
             name, stored = weight.name, f"{weight.name}.float16"
             weight.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weight).astype(np.float16), stored))
             graph.node.insert(0, helper.make_node("Cast", [stored], [name], to=TensorProto.FLOAT))

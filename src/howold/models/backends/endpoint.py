@@ -45,7 +45,9 @@ class Endpoint:
         # Whoever set the SDK's variable does not expect their photos to go to the provider itself.
         url = (own[0] if own else settings.base_url or os.environ.get(url_variable) or home).rstrip("/")
         provider = PROVIDERS.get(_origin(url))
-        variable = (None if own else settings.api_key_env) or (provider.key_variable if provider else None)
+        variable = (None if own and settings.base_url else settings.api_key_env) or (
+            provider.key_variable if provider else None
+        )
         if variable and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable) and variable not in os.environ:
             raise ModelError("--api-key-env takes the name of an environment variable that is set, not the key itself")
         return cls(model, url, provider and provider.name, variable, os.environ.get(variable or "", "").strip())

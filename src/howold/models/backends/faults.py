@@ -8,10 +8,10 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from howold.errors import StoppedError
-from howold.models.backend import CallError, PassingError
+from howold.models.backend import CallError, NotFoundError, PassingError
 
 _SPENT = re.compile(r"insufficient_quota|credit_balance|spend_limit|usage[ _]limit|credit balance")
-_FILTERED = re.compile(r"content_policy|content_filter|moderation|flagged")
+_FILTERED = re.compile(r"content_policy|content_filter")
 _BAD_PARAMETER = re.compile(
     r"un(supported|known|recognized)[ _](parameter|value|request argument)|invalid_value.*detail"
 )
@@ -30,7 +30,8 @@ def fault(status: int, body: Any, headers: Mapping[str, str] | None = None) -> C
     message = f"HTTP {status}: {' '.join(str(words).split())[:_LONGEST_MESSAGE]}"
     everything, wait = str(body).lower(), _retry_after(headers or {})
 
-    if status in (400, 403) and _FILTERED.search(everything):
+    moderated = status == 403 and isinstance(error, dict) and "reasons" in (error.get("metadata") or {})  # OpenRouter
+    if moderated or (status == 400 and _FILTERED.search(everything)):
         return BlockedError(message)
     if status in (400, 429) and _SPENT.search(everything):
         return StoppedError(f"the quota or credit is spent ({message})")
@@ -40,6 +41,8 @@ def fault(status: int, body: Any, headers: Mapping[str, str] | None = None) -> C
         return PassingError(message, wait)
     if status == 413 or (status in (400, 415, 422) and "image" in everything and not _BAD_PARAMETER.search(everything)):
         return CallError(message)
+    if status == 404:
+        return NotFoundError(message)
     return StoppedError(f"the key was not accepted ({message})" if status == 401 else message)
 
 

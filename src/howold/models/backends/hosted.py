@@ -82,6 +82,10 @@ class Hosted(Backend):
     def forget_batch(self, batch_id: str) -> None:
         """Has the provider delete the pictures."""
 
+    def mend(self, error: StoppedError) -> bool:
+        """Whether the request was changed, so that asking again is worth it."""
+        return False
+
     @cached_property
     def client(self) -> Any:
         key = self.endpoint.key or "none"  # given nothing, the SDK would send the key that it finds

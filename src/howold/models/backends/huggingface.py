@@ -12,16 +12,19 @@ from howold.models.backends.local import LocalBackend
 from howold.models.settings import Settings
 
 with needs_extra("hf"):
+    import safetensors.torch
     import torch
     from transformers import AutoModelForImageTextToText, AutoProcessor
     from transformers.modeling_outputs import BaseModelOutput
 
 _MAX_TOKENS = 32
 _RIVALS = 20
-_REMEMBERED_PICTURES = 48
 
 
 class HuggingFace(LocalBackend):
+    remembered_pictures = 48
+    _adapter: bytes | None = None
+
     def __init__(self, name: str, settings: Settings) -> None:
         super().__init__(name, settings)
         self.max_tokens = settings.max_tokens or _MAX_TOKENS
@@ -37,21 +40,31 @@ class HuggingFace(LocalBackend):
             self._processor.image_processor.do_image_splitting = self._tiles
         placement = "auto" if self.device == "cuda" else self.device  # a large model is spread over all cards
         model = self.pretrained(AutoModelForImageTextToText, dtype=self.dtype, device_map=placement)
+        pairs = safetensors.torch.load(self._adapter) if self._adapter else {}
+        for name in (name for name in pairs if ".lora_A." in name):
+            weight = model.get_submodule(name.partition(".lora_A.")[0]).weight
+            weight.data += (pairs[name.replace(".lora_A.", ".lora_B.")].float() @ pairs[name].float()).to(weight)
         if model.config.model_type in ("idefics3", "smolvlm"):
-            model.model.vision_model = _RememberingEyes(model.model.vision_model)
+            model.model.vision_model = _RememberingEyes(model.model.vision_model, self.remembered_pictures)
         return model
 
-    def run(self, questions: Sequence[Question]) -> list[Raw]:
-        inputs = self._processor.apply_chat_template(
-            [conversation(question) for question in questions],
-            add_generation_prompt=True,
+    def adapt(self, adapter: bytes) -> None:
+        self._adapter, self.identity["adapter"] = adapter, hashlib.sha256(adapter).hexdigest()
+
+    def encode(self, conversations: list[list[dict[str, Any]]], *, to_be_answered: bool = True) -> Any:
+        return self._processor.apply_chat_template(
+            conversations,
+            add_generation_prompt=to_be_answered,
             tokenize=True,
             return_dict=True,
             return_tensors="pt",
             processor_kwargs={"padding": True},
-        ).to(self._model.device, self.dtype)
+        ).to(self.model.device, self.dtype)
+
+    def run(self, questions: Sequence[Question]) -> list[Raw]:
+        inputs = self.encode([conversation(question) for question in questions])
         sampling = {"do_sample": True, "temperature": self._temperature} if self._temperature else {"do_sample": False}
-        output = self._model.generate(
+        output = self.model.generate(
             **inputs, **sampling, max_new_tokens=self.max_tokens, output_logits=True, return_dict_in_generate=True
         )
         new_ids = output.sequences[:, inputs["input_ids"].shape[1] :].tolist()
@@ -62,7 +75,7 @@ class HuggingFace(LocalBackend):
         ]
 
     def _raw(self, ids: list[int], rivals: list[tuple[torch.Tensor, torch.Tensor]], tokens_in: int) -> Raw:
-        decode, ends = self._processor.tokenizer.decode, torch.tensor(self._model.generation_config.eos_token_id)
+        decode, ends = self._processor.tokenizer.decode, torch.tensor(self.model.generation_config.eos_token_id)
         length = next((n + 1 for n, token in enumerate(ids) if token in ends), None)
         return {
             "text": decode(ids[:length], skip_special_tokens=True).strip(),
@@ -101,9 +114,9 @@ def conversation(question: Question) -> list[dict[str, Any]]:
 class _RememberingEyes(torch.nn.Module):
     """Encoding a picture is most of SmolVLM's work, and a study shows it again with each prompt, or as an example."""
 
-    def __init__(self, encoder: torch.nn.Module) -> None:
+    def __init__(self, encoder: torch.nn.Module, capacity: int) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.encoder, self._capacity = encoder, capacity
         self._seen: OrderedDict[bytes, torch.Tensor] = OrderedDict()
 
     def forward(self, pixel_values: torch.Tensor, patch_attention_mask: torch.Tensor, **_: Any) -> BaseModelOutput:
@@ -115,6 +128,6 @@ class _RememberingEyes(torch.nn.Module):
         states: Any = torch.stack([self._seen[key] for key in keys])
         for key in keys:
             self._seen.move_to_end(key)
-        while len(self._seen) > _REMEMBERED_PICTURES:
+        while len(self._seen) > self._capacity:
             self._seen.popitem(last=False)
         return BaseModelOutput(states)

@@ -65,15 +65,25 @@ class OpenAI(Hosted):
     def _client(self, **options: Any) -> Any:
         return openai.OpenAI(**options)
 
+    def mend(self, error: StoppedError) -> bool:
+        """A reasoning model takes no temperature, and the user asked for none."""
+        ours = self.settings.temperature is None and "temperature" in str(error)
+        return ours and self.parameters.pop("temperature", None) is not None
+
     def send(self, question: Question) -> Raw:
-        ours = self.settings.temperature is None and "temperature" in self.parameters
+        parameters = dict(self.parameters)
         try:
             return super().send(question)
         except StoppedError as error:
-            if not (ours and "temperature" in str(error)):
+            if not self.mend(error) and parameters == self.parameters:  # another call may have mended it
                 raise
-        self.parameters.pop("temperature", None)  # a reasoning model takes none, and the user asked for none
         return super().send(question)
+
+    def outcome(self, status: int, reply: Any) -> BatchOutcome:
+        with suppress(AttributeError, LookupError, TypeError):
+            if (choice := reply["choices"][0]).get("error") or choice.get("finish_reason") == "error":
+                reply = {"error": choice.get("error") or "the generation failed part-way"}
+        return super().outcome(status, reply)
 
     def _read(self, raw: Raw) -> Reply:
         choice = (raw.get("choices") or [{}])[0]

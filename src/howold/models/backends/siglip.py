@@ -39,7 +39,7 @@ class Siglip(LocalBackend):
 
     def run(self, questions: Sequence[Question]) -> list[Raw]:
         pixels = self._processor(images=[question.picture for question in questions], return_tensors="pt")
-        embedded = self._model.get_image_features(**pixels.to(self.device, self.dtype)).pooler_output
+        embedded = self.model.get_image_features(**pixels.to(self.device, self.dtype)).pooler_output
         return [
             {"logits": [round(x, 4) for x in row]} for row in (normalize(embedded.float()) @ self._captions.T).tolist()
         ]

@@ -7,11 +7,12 @@ import json
 import time
 import uuid
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from howold.errors import StoppedError
-from howold.models.backend import Backend, CallError, Question
+from howold.models.backend import Backend, CallError, NotFoundError, Question
 from howold.models.calls.caller import Caller
 from howold.models.calls.store import Batch
 
@@ -37,10 +38,11 @@ class Batches:
         return hasattr(backend, "create_batch")
 
     def finish(self, questions: Callable[[], Iterable[Question]]) -> None:
-        """A batch holds back the most that it could cost, so under a cap it can take several in turn."""
-        while (held_back := self.submit(questions())) and self.collect():
-            pass
-        self.collect()
+        """A batch holds back the most that it could cost, so under a cap it can take several rounds."""
+        while True:
+            held_back = self.submit(questions())
+            if not self.collect():
+                break
         if held_back:
             raise held_back
 
@@ -57,6 +59,10 @@ class Batches:
         for question in questions:
             if (key := self._caller.key(question)) in self._sent or self._store.get(key):
                 continue
+            if self._caller.needs_trial:
+                with suppress(CallError):
+                    self._caller.reply(question)
+                    continue
             body, most = self._backend.body(question), self._caller.most_cost(question, batched=True)
             if not self._ledger.fits(cost + most):
                 held_back = self._ledger.exhausted(most)
@@ -71,24 +77,33 @@ class Batches:
 
     def collect(self) -> bool:
         """Waits for every open batch and stores its replies. False if there was none."""
-        batches, stop = self._open(), None
+        batches = self._open()
         self._sent.update(key for batch in batches for key in batch.most_costs)
-        for batch in batches:
-            assert batch.id
-            self._tell(f"Waiting for the batch {batch.id} of {len(batch.most_costs):,}; you can stop, and rerun later.")
-            wait = _FIRST_POLL_SECONDS
-            while (outcomes := self._call(partial(self._fetch, batch))) is None:
+        stops = [stop for batch in batches if (stop := self._collect(batch))]
+        if stops and not self._backend.mend(stops[0]):
+            raise stops[0]
+        if stops:
+            self._sent.clear()
+        return bool(batches)
+
+    def _collect(self, batch: Batch) -> StoppedError | None:
+        self._tell(f"Waiting for the batch {batch.id} of {len(batch.most_costs):,}; you can stop, and rerun later.")
+        wait = _FIRST_POLL_SECONDS
+        try:
+            while (errors := self._call(partial(self._fetch, batch))) is None:
                 time.sleep(wait)
                 wait = min(2 * wait, _LONGEST_POLL_SECONDS)
-            self._faults |= dict.fromkeys(batch.most_costs, "the batch ended with no reply to it")
-            self._faults |= {key: str(error) for key, error in outcomes.items()}
-            stop = stop or next((error for error in outcomes.values() if isinstance(error, StoppedError)), None)
+        except NotFoundError:
             self._close(batch)
-            if not any(key and key not in batch.most_costs for key in outcomes):  # one that we adopted may be another's
-                self._call(partial(self._backend.forget_batch, batch.id))
-        if stop:
-            raise stop
-        return bool(batches)
+            return StoppedError(f"the provider no longer has the batch {batch.id}; the same command asks anew")
+        self._close(batch)
+        if any(key and key not in batch.most_costs for key in errors):  # we adopted another's, so ours was never made
+            self._sent -= batch.most_costs.keys()
+            return None
+        self._faults |= dict.fromkeys(batch.most_costs, "the batch ended with no reply to it")
+        self._faults |= {key: str(error) for key, error in errors.items()}
+        self._call(partial(self._backend.forget_batch, batch.id or ""))
+        return next((error for error in errors.values() if isinstance(error, StoppedError)), None)
 
     def _fetch(self, batch: Batch) -> dict[str, Exception] | None:
         """Stores the replies of an ended batch, and gives its errors."""
@@ -120,7 +135,13 @@ class Batches:
             nonlocal tried
             if not (tried and self._adopt(batch)):
                 tried = True
-                self._save(batch._replace(id=self._backend.create_batch(bodies, batch.token)))
+                try:
+                    with self._backend.explained():
+                        batch_id = self._backend.create_batch(bodies, batch.token)
+                except StoppedError:
+                    self._close(batch)  # it was turned down, so there is nothing to look for
+                    raise
+                self._save(batch._replace(id=batch_id))
 
         self._call(attempt)
 

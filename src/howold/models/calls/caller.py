@@ -19,9 +19,8 @@ class Caller:
         self.backend, self.ledger = backend, ledger
         self.backend_id = digest(backend.identity)
         self.price = (settings.price or backend.price) if backend.is_paid else None
-        self.retry = Retrier(settings.retries, settings.rate if backend.is_paid else None)
         self.concurrency = backend.concurrency or settings.concurrency
-        self._slots = threading.Semaphore(self.concurrency)
+        self.retry = Retrier(settings.retries, self.concurrency, settings.rate if backend.is_paid else None)
         self._key_locks: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._lock, self._first_call = threading.Lock(), threading.Lock()
         self._dearest_before = ledger.store.dearest(self.backend_id)
@@ -63,21 +62,28 @@ class Caller:
             self.ledger.store.put(key, self.backend_id, Stored(raw, seconds), cost)
         return usage
 
+    @property
+    def needs_trial(self) -> bool:
+        """Whether the cap still rests on a guess of what a picture costs."""
+        return self.ledger.cap is not None and self.backend.is_paid and self._underestimate is None
+
     def _attempt(self, key: str, question: Question) -> Stored:
-        if self.ledger.cap is not None and self.backend.is_paid:
-            with self._first_call:  # one at a time, until a reply has shown what a picture costs
-                if self._underestimate is None:
+        if self.needs_trial:
+            with self._first_call:  # one at a time
+                if self.needs_trial:
                     return self._send(key, question)
         return self._send(key, question)
 
     def _send(self, key: str, question: Question) -> Stored:
         most = self.most_cost(question)
-        with self._slots, self.ledger.holding(most) if most else nullcontext():
+        with self.ledger.holding(most) if most else nullcontext():
             start = time.perf_counter()
             try:
                 raw = self.backend.send(question)
             except PassingError as error:
-                self.ledger.pay(most * error.maybe_billed)
+                if error.maybe_billed:
+                    self.ledger.pay(most)
+                    self.ledger.store.put_lost_call(most)
                 raise
             seconds = time.perf_counter() - start
             usage = self.keep(key, raw, seconds, most)

@@ -17,8 +17,8 @@ _LONGEST_STREAK = 10
 
 
 class Retrier:
-    def __init__(self, retries: int, calls_a_minute: float | None) -> None:
-        self._retries = retries
+    def __init__(self, retries: int, at_once: int, calls_a_minute: float | None) -> None:
+        self._retries, self._slots = retries, threading.Semaphore(at_once)
         self._gap = 60 / calls_a_minute if calls_a_minute else 0
         self._next_start = 0.0
         self._streak = 0
@@ -27,8 +27,10 @@ class Retrier:
 
     def __call__(self, attempt: Callable[[], Outcome]) -> Outcome:
         """Raises CallError when the tries are used up, and StoppedError when that keeps happening."""
+        interrupted = self._interrupted
         try:
-            outcome = self._keep_trying(attempt, self._interrupted)
+            with self._slots:
+                outcome = self._keep_trying(attempt, interrupted)
         except InterruptedError as error:
             raise CallError("interrupted") from error
         except CallError as error:

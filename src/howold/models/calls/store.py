@@ -23,6 +23,7 @@ _SCHEMA = f"""
         token TEXT PRIMARY KEY, backend TEXT NOT NULL, id TEXT, started REAL NOT NULL, most_costs TEXT NOT NULL,
         collected INTEGER NOT NULL DEFAULT 0
     );
+    CREATE TABLE lost_calls (cost REAL NOT NULL);
     PRAGMA application_id = {_APPLICATION_ID};
     PRAGMA user_version = {FORMAT_VERSION};
     COMMIT;
@@ -86,8 +87,12 @@ class Store:
         statement = "INSERT OR IGNORE INTO replies (key, backend, raw, seconds, cost) VALUES (?, ?, ?, ?, ?)"
         self._run(statement, key, backend, json.dumps(reply.raw), reply.seconds, cost)
 
+    def put_lost_call(self, cost: float) -> None:
+        """One that may have been billed, though no reply came."""
+        self._run("INSERT INTO lost_calls VALUES (?)", cost)
+
     def spent(self) -> float:
-        return self._run("SELECT total(cost) FROM replies")[0][0]
+        return self._run("SELECT total(cost) + (SELECT total(cost) FROM lost_calls) FROM replies")[0][0]
 
     def dearest(self, backend: str) -> float:
         return self._run("SELECT coalesce(max(cost), 0) FROM replies WHERE backend = ?", backend)[0][0]

@@ -99,7 +99,7 @@ class Adjuster:
         outcomes = []
         for age, group, *sources in zip(on_test, test_groups, *(part.outcomes for part in parts), strict=True):
             estimate = own.get(group, overall)(Point(None if np.isnan(age) else age))
-            outcome = Outcome.of(Answer(**{self._target: estimate}))  # type: ignore[arg-type]
+            outcome = Outcome.of(Answer.of(self._target, estimate))
             if np.isnan(age):
                 outcome = Outcome(next((source.status for source in sources if source.status != "ok"), "no_face"))
             outcomes.append(outcome)

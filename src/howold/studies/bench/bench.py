@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -9,24 +10,22 @@ import numpy as np
 from howold.ages.correction import FEWEST_ANSWERS
 from howold.datasets import DataSet
 from howold.errors import DataError, ModelError, StoppedError
-from howold.models import DEFAULT, Model, OnnxModel
+from howold.models import DEFAULT, Model
 from howold.models.asked import AskedModel
 from howold.models.calls.batches import Batches
 from howold.models.calls.ledger import Ledger
+from howold.models.onnx_model import bundled_model
 from howold.models.registry import open_model
-from howold.network import bundled
 from howold.parallel import map_in_order
 from howold.scoring.groups import groupings
 from howold.scoring.pairing import choose_target
-from howold.scoring.run import RUN_FILE, Run, save_run
+from howold.scoring.run import STORE_FILE, Run, check_run_folder, save_run
 from howold.studies.bench.adjusting import Adjuster, Answered
 from howold.studies.bench.contestant import Bill, Contestant
-from howold.studies.bench.entries import PREDICTIONS_FILE, Entry, Outcome, write_predictions
+from howold.studies.bench.entries import Entry, Outcome, write_predictions
 from howold.studies.bench.plan import Plan
 from howold.studies.bench.selection import Selection, select
 from howold.studies.bench.showing import QUALITIES, qualities
-
-STORE_FILE = "replies.sqlite"
 
 Tell = Callable[[str], object]
 Watch = Callable[[Iterator[Outcome], int], Iterable[Outcome]]
@@ -42,10 +41,7 @@ class Bench:
         self._plan, self._folder, self._target = plan, folder, choose_target(data, plan.target)
         self.stopped: StoppedError | None = None
         """Why the asking ended early, if it did."""
-        if (folder / PREDICTIONS_FILE).exists() and not any(
-            (folder / name).exists() for name in (RUN_FILE, STORE_FILE)
-        ):
-            raise DataError(f"{folder} holds a {PREDICTIONS_FILE} that is not from a run; give --out another folder")
+        check_run_folder(folder)
         groupings(data, np.zeros(len(data.samples)), [*plan.by, *plan.calibrate_by])
         groupings(train or data, np.zeros(len((train or data).samples)), plan.calibrate_by)
 
@@ -73,10 +69,12 @@ class Bench:
                 queue.submit(contestant.questions())
         for contestant in self._contestants:
             tell(f"Asking {contestant.name} {len(contestant.jobs):,} times.")
-            outcomes = self._ask(contestant, batches.get(contestant), watch)
+            outcomes = self._ask(contestant, batches.get(contestant), watch, tell)
             scored = len(outcomes) - len(self._selection.fit.samples)
             entries += (own := contestant.entries(outcomes[:scored]))
             firsts[contestant] = Answered(own[0], outcomes[scored:])
+            if self.stopped and not any(o.status == "ok" for entry in entries for o in entry.outcomes):
+                raise self.stopped
 
         adjuster = Adjuster(self._selection, self._target)
         entries += self._adjusted(adjuster, firsts)
@@ -104,14 +102,20 @@ class Bench:
                 model.caller.price = model.backend.price
             if self._plan.batch and not Batches.serves(model.backend):
                 raise ModelError(f"{model.name} has no batch API")
+        endpoints = [endpoint for model in paid if (endpoint := getattr(model.backend, "endpoint", None))]
+        keyed = sorted(
+            {e.url for e in endpoints if e.key_variable and e.key_variable == self._plan.settings.api_key_env}
+        )
+        if len(keyed) > 1 or (keyed and len({e.url for e in endpoints}) > 1 and not self._plan.settings.base_url):
+            raise ModelError("with several servers, say by --base-url which one --api-key-env is for")
         for opened in models.values() if check else ():
             opened.check()
         return models
 
     def _select(self, data: DataSet, train: DataSet | None, models: dict[str, Model]) -> Selection:
-        networks = {name: model for name, model in models.items() if isinstance(model, OnnxModel)}
+        networks = dict(models)
         if self._plan.fuse:
-            networks.setdefault(DEFAULT, _bundled())
+            networks.setdefault(DEFAULT, bundled_model())
         seen = {name: marks for name, network in networks.items() if (marks := network.training_pictures())}
         selection = select(data, train, self._plan, self._target, seen)
         if self._plan.fits and len(selection.fit.samples) < FEWEST_ANSWERS:
@@ -126,27 +130,22 @@ class Bench:
         samples = [replace(s, groups=s.groups | dict.fromkeys(QUALITIES, "") | found) for s, found in measured]
         return replace(selection, test=replace(test, samples=samples))
 
-    def _ask(self, contestant: Contestant, batches: Batches | None, watch: Watch) -> list[Outcome]:
-        count = len(contestant.jobs)
+    def _ask(self, contestant: Contestant, batches: Batches | None, watch: Watch, tell: Tell) -> list[Outcome]:
+        count, on_stop = len(contestant.jobs), cache(lambda: tell("Stopping, once the calls under way are stored."))
         try:
             if self.stopped is None:
                 if batches:
                     batches.collect()  # even without --batch: those of an earlier start are paid for
                 if not (batches and self._plan.batch):
-                    return list(watch(contestant.outcomes(), count))
+                    return list(watch(contestant.outcomes(on_stop=on_stop), count))
                 batches.finish(contestant.questions)
-                return list(contestant.outcomes(batches.fault))
+                return list(contestant.outcomes(excuse=batches.fault))
         except StoppedError as error:
             self.stopped = StoppedError(f"{contestant.name}: {error}")
-            outcomes = list(contestant.outcomes(lambda question: "the run was stopped"))
-            if all(outcome.reply is None for outcome in outcomes):
-                raise self.stopped from error
-            return outcomes
-        else:
-            return list(contestant.outcomes(lambda question: "the run was stopped"))
         finally:
             if contestant.asked:
                 contestant.asked.backend.release()
+        return list(contestant.outcomes(excuse=lambda question: "the run was stopped"))
 
     def _adjusted(self, adjuster: Adjuster, firsts: dict[Contestant, Answered]) -> Iterator[Entry]:
         for model in firsts.values():
@@ -155,8 +154,4 @@ class Bench:
         if self._plan.fuse and len(firsts) > 1:
             yield from adjuster.fused(list(firsts.values()))
         if self._plan.fuse and (asked := [model for contestant, model in firsts.items() if contestant.asked]):
-            yield from adjuster.with_features(asked, _bundled())
-
-
-def _bundled() -> OnnxModel:
-    return OnnxModel(bundled("age", "cpu").result())
+            yield from adjuster.with_features(asked, bundled_model())

@@ -43,8 +43,11 @@ class Contestant:
     def __init__(self, name: str, model: Model, plan: Plan, selection: Selection, target: str) -> None:
         self.name, self.model, self._selection, self._target = name, model, selection, target
         self.asked = model if isinstance(model, AskedModel) else None
-        self.variants = plan.variants(takes_prompts=bool(self.asked and self.asked.backend.takes_prompts))
-        self._shower = Shower(None if self.asked and not plan.crop else model.view, model.detector_device)
+        # A model file is asked as it was fitted: about the face, and with its own prompt.
+        free = self.asked if self.asked and not self.asked.wrapper else None
+        own_prompt = self.asked.prompt if self.asked else ""
+        self.variants = plan.variants(fixed_prompt=None if free and free.backend.takes_prompts else own_prompt)
+        self._shower = Shower(None if free and not plan.crop else model.view, model.detector_device)
         test, fit = selection.test, selection.fit
         self.jobs = [Job(test.path(sample), variant) for sample in test.samples for variant in self.variants]
         self.jobs += [Job(fit.path(sample), self.variants[0]) for sample in fit.samples]
@@ -77,7 +80,9 @@ class Contestant:
             self.name, calls, len(keys) - calls, likely if known else None, max(most, likely) if known else None
         )
 
-    def outcomes(self, excuse: Callable[[Question], str] | None = None) -> Iterator[Outcome]:
+    def outcomes(
+        self, *, excuse: Callable[[Question], str] | None = None, on_stop: Callable[[], object] = lambda: None
+    ) -> Iterator[Outcome]:
         """For each job. With `excuse`, no call is made, and it says why a question has no stored reply."""
 
         def outcome(job: Job) -> Outcome:
@@ -95,9 +100,13 @@ class Contestant:
             exchange = self.asked.recall(question)
             return Outcome.of_exchange(exchange) if exchange else Outcome(Status.FAILED, message=excuse(question))
 
+        def interrupt() -> None:
+            self.model.interrupt()
+            on_stop()
+
         # With more threads than calls at once, the next picture is ready when a call ends.
         workers = self.model.concurrency and self.model.concurrency + 2 * self.model.is_paid
-        return map_in_order(outcome, self.jobs, workers, ahead=_JOBS_AHEAD_PER_WORKER, interrupt=self.model.interrupt)
+        return map_in_order(outcome, self.jobs, workers, ahead=_JOBS_AHEAD_PER_WORKER, interrupt=interrupt)
 
     def entries(self, outcomes: list[Outcome]) -> list[Entry]:
         """One for each variant, from the outcomes of the scored pictures."""

@@ -14,9 +14,8 @@ from howold.files import replacing
 from howold.models.asked import Exchange
 from howold.pipeline.rows import AGE_COLUMNS, ages_of, rounded
 from howold.pipeline.spreadsheet import spreadsheet_path, spreadsheet_text
-from howold.scoring.run import About, Predictions
+from howold.scoring.run import PREDICTIONS_FILE, About, Predictions
 
-PREDICTIONS_FILE = "predictions.csv"
 _LONGEST_REPLY = 2000  # the store has the rest
 _LABEL_COLUMNS = ("true_age", "true_apparent_age", "apparent_std", "person")
 _CALL_COLUMNS = ("reply", "rule", "message", "seconds", "tokens_in", "tokens_out", "cost")

@@ -11,8 +11,6 @@ from howold.models.backends.endpoint import OWN_SERVER
 from howold.models.prompts import Prompt, read_prompt
 from howold.pipeline.spreadsheet import spreadsheet_path
 
-_NO_PROMPT = Prompt(Settings.prompt, "")
-
 
 @dataclass(frozen=True)
 class Variant:
@@ -68,11 +66,11 @@ class Plan:
     def fits(self) -> bool:
         return self.calibrate or bool(self.calibrate_by) or self.fuse
 
-    def variants(self, *, takes_prompts: bool) -> list[Variant]:
-        """Every combination. A model that takes no prompt gives the same answer each time, so it is not repeated."""
+    def variants(self, *, fixed_prompt: str | None) -> list[Variant]:
+        """Every combination. A model whose prompt is fixed, or that takes none, varies only in its pictures."""
         degradations = dict.fromkeys([None, *self.degradations])
-        if not takes_prompts:
-            return [Variant(_NO_PROMPT, 0, degradation, 1) for degradation in degradations]
+        if fixed_prompt is not None:
+            return [Variant(Prompt(Settings.prompt, fixed_prompt), 0, degradation, 1) for degradation in degradations]
         ways = product(self._prompts(), dict.fromkeys(self.shots), degradations, range(1, self.repeats + 1))
         return [Variant(*way) for way in ways]
 

@@ -36,7 +36,8 @@ def select(data: DataSet, train: DataSet | None, plan: Plan, target: str, seen: 
     samples, notes = [sample for sample in data.samples if has_label(sample, target)], []
     if unlabelled := len(data.samples) - len(samples):
         notes.append(f"Pictures with no {target} age, left out: {unlabelled:,}.")
-    data = _present(replace(data, samples=samples))
+    data = replace(data, samples=samples)
+    data.check_pictures()
     if seen:
         data = _unseen(data, seen, notes, keep=plan.keep_seen)
 
@@ -44,7 +45,7 @@ def select(data: DataSet, train: DataSet | None, plan: Plan, target: str, seen: 
     if learns and train is None:
         held_out, rest = split_by_person(data.samples, _HELD_OUT_SHARE, plan.seed)
         train, data = replace(data, samples=held_out), replace(data, samples=rest)
-        notes.append(f"Pictures held out, with their people, as examples and for fitting: {len(held_out):,}.")
+        notes.append(f"Pictures held out as examples and for fitting: {len(held_out):,}.")
     test = replace(data, samples=stratified_order(data.samples, plan.seed)[: plan.limit])
     if len(test.samples) < len(data.samples):
         notes.append(f"A sample of {len(test.samples):,} from {len(data.samples):,}, by age band, seed {plan.seed}.")
@@ -60,15 +61,10 @@ def select(data: DataSet, train: DataSet | None, plan: Plan, target: str, seen: 
         s for part in (candidates, usable) for s, mark in part if not any(mark in marks for marks in seen.values())
     )
     fit = list(islice((sample for sample in fresh if sample.name not in shown), plan.fit_limit if plan.fits else 0))
-    notes.append(f"Examples and fits come from {train.name} ({train.folder.name}), never from a scored person.")
+    named = all(sample.person for sample in (*test.samples, *train.samples))
+    others = "of other people" if named else "of other pictures; the labels do not say who is who, so people may recur"
+    notes.append(f"Examples and fits come from {train.name} ({train.folder.name}), and are {others}.")
     return Selection(test, replace(train, samples=fit), examples, notes)
-
-
-def _present(dataset: DataSet) -> DataSet:
-    if missing := [sample.name for sample in dataset.samples if not dataset.path(sample).is_file()]:
-        named = "".join(f"\n  {name}" for name in missing[:10])
-        raise DataError(f"{len(missing):,} of the pictures of {dataset.name} are not in {dataset.folder}:{named}")
-    return dataset
 
 
 def _mark(path: Path) -> bytes | None:

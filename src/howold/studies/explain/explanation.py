@@ -9,8 +9,8 @@ from PIL import Image
 
 from howold.ages import Answer, Estimate, Status
 from howold.errors import PictureError
-from howold.faces import Detection, Detector, Framing, subject
-from howold.media import Picture, Source, open_picture
+from howold.faces import Framing
+from howold.media import Source, open_picture
 from howold.models import DEFAULT, Model
 from howold.parallel import map_in_order
 from howold.pipeline import Box, Estimator, Face
@@ -75,7 +75,7 @@ def explain(
     estimator = Estimator(model, cropped=cropped, **settings)
     model, picture = estimator.model, open_picture(source)
     cells = regions(model.view, grid)
-    found = _faces(picture, estimator)
+    found = estimator.find_faces(picture)
     if not 1 <= face <= len(found):
         raise PictureError(f"there is no face {face}: the picture has {len(found)}" if found else "no face was found")
     chosen, notes = found[face - 1], []
@@ -103,13 +103,6 @@ def explain(
     portrait = Framing(PORTRAIT_SIDE, model.view.margin).crop(picture, chosen.landmarks)
     judged = Face(Box.around(*chosen.box), chosen.score, answer)
     return Explanation(judged, target, effects, crop, portrait, tuple(notes))
-
-
-def _faces(picture: Picture, estimator: Estimator) -> list[Detection]:
-    """Those that `estimator` would judge, found with no call to its model."""
-    found = Detector(device=estimator.model.detector_device).detect(picture)
-    wanted = [subject(found, picture) or Detection.filling(picture)] if estimator.cropped else found
-    return [face for face in wanted if face.size >= estimator.min_size]
 
 
 def _age(answer: Answer, target: Target) -> float | None:

@@ -1,5 +1,7 @@
 """The two bundled networks in PyTorch. Each takes RGB in 0..1, of shape [batch, 3, height, width]."""
 
+from typing import Any
+
 import timm
 import torch
 from torch import Tensor, nn
@@ -7,6 +9,7 @@ from torch.nn.functional import interpolate
 
 from howold.ages import AGE_COUNT
 
+BUNDLED_BACKBONE = "mobilenetv3_large_100"
 STRIDES = (8, 16, 32)
 
 
@@ -63,7 +66,7 @@ class FaceNet(nn.Module):
         p8 = self.lateral[0](c8) + interpolate(self.narrow[0](p16), scale_factor=2.0)
         levels = (p8, p16, p32)
         raw = torch.cat([head(level).flatten(2) for head, level in zip(self.heads, levels, strict=True)], 2)
-        cells = torch.cat([_cells(level, stride) for level, stride in zip(levels, STRIDES, strict=True)], 1)
+        cells = torch.cat([cells_of(level, stride) for level, stride in zip(levels, STRIDES, strict=True)], 1)
         places, strides = cells[:2], cells[2:]
         # The heads give offsets from each cell, and sizes, in units of its stride.
         centre, half = places + raw[:, 1:3], 1.5 * raw[:, 3:5].clamp(max=4).exp()
@@ -71,7 +74,7 @@ class FaceNet(nn.Module):
         return torch.cat([raw[:, :1].sigmoid(), decoded * strides], 1)
 
 
-def _cells(level: Tensor, stride: int) -> Tensor:
+def cells_of(level: Tensor, stride: int) -> Tensor:
     """[3, cells]: each cell's centre x and y, in strides, and the stride."""
     rows, columns = (torch.arange(count, device=level.device) + 0.5 for count in level.shape[2:])
     x, y = torch.meshgrid(columns, rows, indexing="xy")
@@ -86,9 +89,15 @@ class AgeNet(nn.Module):
 
     def __init__(self, backbone: str) -> None:
         super().__init__()
-        self.backbone = timm.create_model(backbone, num_classes=2 * AGE_COUNT)
+        network: Any = timm.create_model(backbone, num_classes=2 * AGE_COUNT)
+        self.backbone, self.width = network, int(network.classifier.in_features)
         self.register_buffer("mean", torch.tensor(timm.data.IMAGENET_DEFAULT_MEAN).view(3, 1, 1))
         self.register_buffer("std", torch.tensor(timm.data.IMAGENET_DEFAULT_STD).view(3, 1, 1))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.backbone((pixels - self.mean) * self.std.reciprocal()).unflatten(1, (2, AGE_COUNT)).softmax(2)
+        return self.logits_and_features(pixels)[0].softmax(2)
+
+    def logits_and_features(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        maps = self.backbone.forward_features((pixels - self.mean) * self.std.reciprocal())
+        features = self.backbone.forward_head(maps, pre_logits=True)
+        return self.backbone.classifier(features).unflatten(1, (2, AGE_COUNT)), features

@@ -1,4 +1,4 @@
-"""Builds the two bundled model files from their checkpoints: `python -m howold.training.bundle --help`."""
+"""Builds the two bundled model files from their checkpoints."""
 
 import hashlib
 from dataclasses import asdict
@@ -6,27 +6,25 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import click
 from safetensors.torch import load_file
 
+from howold.ages import Calibration
 from howold.datasets import read_dataset
 from howold.media import open_picture
 from howold.media.fingerprints import Fingerprints, fingerprint
-from howold.network import BUNDLED
 from howold.parallel import map_in_order
 from howold.training import export
-from howold.training.calibrate import fit_calibration
-from howold.training.networks import STRIDES, AgeNet, FaceNet
+from howold.training.bundled.distil import SIDE, TRAINING_SETS, VAL_SETS
+from howold.training.bundled.networks import BUNDLED_BACKBONE, STRIDES, AgeNet, FaceNet
+from howold.training.bundled.widening import fit_calibration
 
-_BACKBONE = "mobilenetv3_large_100"
 _TERMS = "non-commercial research only, because of the training data."
-_PIXELS = "uint8 RGB, [batch, height, width, 3]; the graph scales and normalises"
 
 DETECTOR_CARD: dict[str, Any] = {
     "kind": "detector",
     "description": "Faces of 8 to 250 px at the input, with five landmarks.",
     "terms": _TERMS,
-    "input": {"pixels": _PIXELS, "multiple_of": max(STRIDES)},
+    "input": {"pixels": export.PIXELS, "multiple_of": max(STRIDES)},
     "output": "[batch, 15, cells]: score, left, top, right, bottom and five (x, y) landmarks, in input pixels",
     "provenance": {
         "method": "trained from scratch; landmarks model-labelled by YuNet",
@@ -37,32 +35,20 @@ AGE_CARD: dict[str, Any] = {
     "kind": "age",
     "description": "Real and apparent age, calibrated (MobileNetV3, 4.5 M weights).",
     "terms": _TERMS,
-    "input": {"pixels": _PIXELS, "side": 192, "margin": 1.3},
+    "input": {"pixels": export.PIXELS, "side": SIDE, "margin": 1.3},
     "output": "[batch, 2, 101]: the chance of each real age, then of each apparent age; `features` too",
     "calibration": None,
     "provenance": {
-        "method": f"timm/{_BACKBONE}.ra_in1k distilled from google/siglip2-base-patch16-224 tuned on age",
+        "method": f"timm/{BUNDLED_BACKBONE}.ra_in1k distilled from google/siglip2-base-patch16-224 tuned on age",
         "data": ["UTKFace train", "APPA-REAL train", "FairFace train", "WIDER FACE, unlabelled"],
         "calibrated_on": ["UTKFace val", "APPA-REAL val"],
     },
 }
 
-_Folder = click.Path(exists=True, file_okay=False, path_type=Path)
 
-
-@click.command()
-@click.argument("checkpoints", type=_Folder)
-@click.argument("data", type=_Folder)
-@click.option("--out", type=_Folder, default=BUNDLED, help="By default the package's own weights folder.")
-def bundle(checkpoints: Path, data: Path, out: Path) -> None:
-    """Export detector.safetensors and age.safetensors from CHECKPOINTS, and calibrate the age model.
-
-    DATA holds utkface/val and appa-real/val.csv, for calibration, which finds its faces with the package's own
-    detector, and the training sets to fingerprint: utkface/train, appa-real/train.csv and fairface/train.csv.
-    """
-    datasets = [read_dataset(data / "utkface" / "val"), read_dataset(data / "appa-real" / "val.csv")]
-
-    trained_on = [read_dataset(data / name) for name in ("utkface/train", "appa-real/train.csv", "fairface/train.csv")]
+def write_files(checkpoints: Path, data: Path, out: Path) -> Calibration:
+    """Calibration finds its faces with the package's own detector."""
+    datasets, trained_on = ([read_dataset(data / name) for name in names] for names in (VAL_SETS, TRAINING_SETS))
     paths = (dataset.path(sample) for dataset in trained_on for sample in dataset.samples)
     fingerprints = Fingerprints(map_in_order(lambda path: fingerprint(open_picture(path)), paths))
 
@@ -71,7 +57,7 @@ def bundle(checkpoints: Path, data: Path, out: Path) -> None:
     graph = export.to_onnx(detector, max(STRIDES), any_multiple=True)
     export.save(graph, _signed(DETECTOR_CARD, checkpoint), out / "detector.onnx")
 
-    network, checkpoint = AgeNet(_BACKBONE), checkpoints / "age.safetensors"
+    network, checkpoint = AgeNet(BUNDLED_BACKBONE), checkpoints / "age.safetensors"
     network.backbone.load_state_dict(load_file(checkpoint))
     graph, card = export.to_onnx(network, AGE_CARD["input"]["side"]), _signed(AGE_CARD, checkpoint)
     export.expose_features(graph)
@@ -79,13 +65,9 @@ def bundle(checkpoints: Path, data: Path, out: Path) -> None:
         export.save(graph, card, uncalibrated := Path(scratch, "age.onnx"))
         calibration = fit_calibration(uncalibrated, datasets)
     export.save(graph, card | {"calibration": asdict(calibration)}, out / "age.onnx", fingerprints)
-    click.echo(calibration)
+    return calibration
 
 
 def _signed(card: dict[str, Any], checkpoint: Path) -> dict[str, Any]:
     digest = hashlib.sha256(checkpoint.read_bytes()).hexdigest()
     return card | {"provenance": card["provenance"] | {"checkpoint_sha256": digest}}
-
-
-if __name__ == "__main__":
-    bundle()

@@ -46,7 +46,7 @@ def fit_calibration(uncalibrated: Path, datasets: Sequence[DataSet]) -> Calibrat
         copies = _degraded(picture.whole(), face.size, np.random.default_rng(seed)) if face else []
         views = [(picture, face), *((copy, subject(detector.detect(copy), copy)) for copy in copies)]
         crops = [model.view.crop(picture, face.landmarks) for picture, face in views if face]
-        return [_Reading(sample, *model.distributions(crop), detail=detail(crop)) for crop in crops]
+        return [_Reading(sample, detail=detail(crop), **model.uncalibrated(crop)) for crop in crops]  # type: ignore[arg-type]
 
     readings = [reading for group in map_in_order(read, range(len(photos))) for reading in group]
     real = [(r.real, r.detail, r.sample.age) for r in readings if r.sample.age is not None]

@@ -6,7 +6,7 @@ from howold.ages import Distribution
 from howold.faces import Detector, Framing
 from howold.media import open_picture
 from howold.network import BUNDLED, Network, bundled
-from howold.training.calibrate import OTHER_SOURCES_MARGIN, fit_widening
+from howold.training.bundled.widening import OTHER_SOURCES_MARGIN, fit_widening
 
 
 def simulated(error_ratio, count=4000):
@@ -47,7 +47,7 @@ def source_output(torch, network, pixels):
 @pytest.mark.filterwarnings("ignore")
 def test_an_export_agrees_with_its_source_at_any_size(torch, tmp_path):
     from howold.training import export
-    from howold.training.networks import FaceNet
+    from howold.training.bundled.networks import FaceNet
 
     torch.manual_seed(0)
     network, path = FaceNet(), tmp_path / "detector.onnx"
@@ -62,7 +62,7 @@ def test_an_export_agrees_with_its_source_at_any_size(torch, tmp_path):
 def test_the_bundled_files_agree_with_their_checkpoints(torch, checkpoints):
     from safetensors.torch import load_file
 
-    from howold.training.networks import AgeNet, FaceNet
+    from howold.training.bundled.networks import AgeNet, FaceNet
 
     picture = open_picture(HOPPER)
     pixels = np.array(Framing(192, 1.3).crop(picture, Detector().detect(picture)[0].landmarks))

@@ -1,0 +1,51 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from howold.cli.model_options import one_model_options
+from howold.cli.progress import with_progress
+from howold.cli.text import note
+from howold.datasets import read_dataset
+from howold.datasets.sampling import stratified_order
+from howold.files import check_writable
+from howold.models import OnnxModel, Settings
+from howold.models.registry import open_model
+from howold.studies import calibrate as study
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="NAME.onnx for a network, else NAME.json.")
+@click.option("--layout", help="The layout of a DATA folder that is not recognised, such as utkface.")
+@click.option("--limit", type=click.IntRange(study.FEWEST_PICTURES), help="Use a sample of this size.")
+@one_model_options
+def calibrate(data: Path, out: Path, layout: str | None, limit: int | None, model: str, **options: Any) -> None:
+    """Fit a model's bias and intervals to your own labelled photos, and write a model file."""
+    dataset, settings = read_dataset(data, layout), Settings(**options)
+    dataset = replace(dataset, samples=stratified_order(dataset.samples, 0)[:limit])
+    opened = open_model(model, settings)
+    check_writable(out, ".onnx" if isinstance(opened, OnnxModel) else ".json")
+    if opened.is_paid:
+        if not settings.store:  # a stop part-way must not lose paid replies
+            opened = open_model(model, settings := replace(settings, store=out.with_suffix(".replies.sqlite")))
+        note(f"This makes up to {len(dataset.samples):,} calls; replies are kept in {settings.store}.")
+    opened.check()
+
+    readings = study.read_answers(
+        opened, dataset, note, lambda items: with_progress(items, lambda: len(dataset.samples))
+    )
+    corrections, gains = study.fit(readings, stand_in=not isinstance(opened, OnnxModel))
+    study.save(opened, settings, corrections, readings, dataset.name, out)
+    for gain in gains:
+        before, after = (
+            "none" if share is None else f"{share:.0f}%" for share in (gain.coverage_before, gain.coverage_after)
+        )
+        click.echo(
+            f"{gain.kind.capitalize()} age, on {gain.pictures:,} pictures, each left out of its fit: mean error "
+            f"{gain.mae_before:.2f} to {gain.mae_after:.2f} years; 90% intervals cover {before} to {after}."
+        )
+        if gain.mae_after >= gain.mae_before:
+            click.echo("Calibrating did not lower the error.")
+    note(f"Wrote {out}")

@@ -1,0 +1,123 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from howold.cli.reporter import TerminalReporter
+from howold.cli.scores import Showing
+from howold.datasets import DataSet, read_dataset
+from howold.datasets.sampling import stratified_order
+from howold.errors import needs_extra
+from howold.files import check_writable
+from howold.scoring import score
+from howold.scoring.run import check_run_folder
+from howold.training.catalogue import DEFAULT_METHOD, LORA, METHODS
+from howold.training.plan import Plan
+from howold.training.progress import Reporter
+
+_Data = click.Path(exists=True, path_type=Path)
+
+
+def folds(text: str) -> int | str:  # Click shows this name in the help
+    if text != "person" and not (text.isdigit() and int(text) > 1):
+        raise ValueError("give a number from 2 up, or person")
+    return text if text == "person" else int(text)
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("data", type=_Data)
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(path_type=Path),
+    help="The model file to write; with --test or --folds, the folder for the report.",
+)
+@click.option(
+    "--method",
+    "methods",
+    type=click.Choice([*METHODS, LORA, "all"]),
+    metavar="NAME",
+    multiple=True,
+    default=[DEFAULT_METHOD],
+    help="A recipe from `howold methods`. With --test or --folds it may be repeated, or be all.",
+)
+@click.option("--backbone", default=Plan.backbone, help="bundled, any timm model, or hf:REPO for SigLIP or DINOv2.")
+@click.option("--frozen/--tuned", default=None, show_default="frozen for hf:", help="Whether the backbone learns too.")
+@click.option("--side", type=click.IntRange(32, 1024), show_default="the backbone's", help="Of the crop, in pixels.")
+@click.option("--own-side", type=click.IntRange(32, 1024), help="The same for a recipe that defines its own network.")
+@click.option("--own-epochs", type=click.IntRange(1), help="Epochs for a recipe that defines its own network.")
+@click.option("--target", type=click.Choice(["real", "apparent"]), help="Which labels; by default real, if any.")
+@click.option("--layout", help="The layout of a DATA folder that is not recognised, such as utkface.")
+@click.option("--val", type=_Data, metavar="DATA", help="To stop and calibrate by; by default a fifth of the people.")
+@click.option("--pretrain", type=_Data, metavar="DATA", multiple=True, help="Learn from this first. May be repeated.")
+@click.option("--auxiliary", type=_Data, metavar="DATA", help="Gender and race labels, for recipes that need them.")
+@click.option("--test", type=_Data, metavar="DATA", help="Compare the recipes on this, and write a report.")
+@click.option("--folds", type=folds, metavar="K|person", help="Compare them by cross-validation over DATA's people.")
+@click.option("--limit", type=click.IntRange(1), help="Use a sample of this size from each data set.")
+@click.option("--epochs", type=click.IntRange(1), help="The most passes over the data.")
+@click.option("--batch-size", type=click.IntRange(2), help="For each process.")
+@click.option("--learning-rate", type=click.FloatRange(0, 1, min_open=True), help="The highest.")
+@click.option("--members", type=click.IntRange(1, 50), default=Plan.members, help="Of an ensemble of like networks.")
+@click.option("--balance", is_flag=True, help="Draw rare ages more often.")
+@click.option("--seed", type=click.IntRange(0, 2**20), default=Plan.seed)
+@click.option("--device", type=click.Choice(["cpu", "gpu"]), show_default="a GPU if there is one")
+@click.option("--cache", type=click.Path(file_okay=False, path_type=Path), show_default="howold-cache beside --out")
+def train(
+    data: Path,
+    out: Path,
+    methods: tuple[str, ...],
+    layout: str | None,
+    val: Path | None,
+    pretrain: tuple[Path, ...],
+    auxiliary: Path | None,
+    test: Path | None,
+    folds: int | str | None,
+    limit: int | None,
+    cache: Path | None,
+    **options: Any,
+) -> None:
+    """Train a model on labelled photos, or compare methods on them. Repeat the command to resume."""
+    plan, names = Plan(**options), list(METHODS if "all" in methods else dict.fromkeys(methods))
+    comparing = bool(test or folds)
+    if test and folds:
+        raise click.UsageError("give --test or --folds, not both")
+    if LORA in methods and (comparing or len(methods) > 1):
+        raise click.UsageError(f"train {LORA} on its own, and compare its file with howold bench")
+    if len(names) > 1 and not comparing:
+        raise click.UsageError("several methods are compared, which needs --test or --folds")
+    if comparing:
+        check_run_folder(out)
+    else:
+        check_writable(out, ".json" if LORA in names else ".onnx")
+
+    def read(path: Path, layout: str | None = None) -> DataSet:
+        dataset = read_dataset(path, layout)
+        return replace(dataset, samples=stratified_order(dataset.samples, plan.seed)[:limit]) if limit else dataset
+
+    with needs_extra("train"):
+        from howold.training import course, loop
+
+    val_set, test_set, auxiliary_set = (read(path) if path else None for path in (val, test, auxiliary))
+    sets = course.Sets(read(data, layout), val_set, test_set, auxiliary_set, list(map(read, pretrain)))
+    leads = loop.join_processes() == 0
+    reporter = TerminalReporter() if leads else Reporter()
+    taken = course.Course(
+        sets, [name for name in names if name != LORA], plan, cache or out.parent / "howold-cache", reporter
+    )
+    if comparing:
+        from howold.training.comparison import compare
+
+        run = compare(taken, names, folds if isinstance(folds, int) else None, out if leads else None)
+        if leads:
+            taken.clear_checkpoints()
+            Showing("table", None, 0).show(score(run), out)
+        return
+
+    from howold.training.train import train_model
+
+    if errors := train_model(taken, names[0], out if leads else None):
+        click.echo(errors.verdict())
+        if reporter.curves:
+            reporter.save_curves(out.with_suffix(".curves.png"))
+        reporter.tell(f"Wrote {out}. The crops in {taken.cache.folder} can be deleted.")

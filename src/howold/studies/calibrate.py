@@ -1,0 +1,152 @@
+"""Fitting any model's bias and intervals to a user's own labelled photos, as a new model file."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from howold.ages import Answer, Estimate, Status
+from howold.ages.correction import FEWEST_ANSWERS, Correction
+from howold.datasets import DataSet, Sample
+from howold.errors import DataError, PictureError, needs_extra
+from howold.files import replacing
+from howold.media import open_picture
+from howold.media.fingerprints import Fingerprints, fingerprint
+from howold.models import Model, OnnxModel, Settings
+from howold.models.asked import AskedModel
+from howold.models.backends.endpoint import OWN_SERVER
+from howold.models.onnx_model import FINGERPRINTS_KEY
+from howold.models.wrapper import FIXED_SETTINGS, Wrapper
+from howold.network import CARD_KEY
+from howold.parallel import map_in_order
+from howold.scoring.bootstrap import number_people
+from howold.scoring.pairing import TARGETS
+from howold.studies.bench.showing import Shower
+
+_FOLDS = 5
+FEWEST_PICTURES = 2 * FEWEST_ANSWERS
+
+
+class Reading(NamedTuple):
+    sample: Sample
+    answer: Answer
+    mark: bytes
+
+
+@dataclass(frozen=True)
+class Gain:
+    """Each picture is scored by a fit that left its person out."""
+
+    kind: str
+    pictures: int
+    mae_before: float
+    mae_after: float
+    coverage_before: float | None
+    coverage_after: float | None
+
+
+def read_answers(
+    model: Model,
+    dataset: DataSet,
+    tell: Callable[[str], object],
+    watch: Callable[[Iterator[Reading | str]], Iterable[Reading | str]],
+) -> list[Reading]:
+    """Without the model's earlier corrections, which the new ones replace. What cannot be used is told."""
+    samples = [sample for sample in dataset.samples if any(sample.label(kind) is not None for kind in TARGETS)]
+    if len(samples) < FEWEST_PICTURES:
+        raise DataError(
+            f"calibrating needs {FEWEST_PICTURES} pictures with an exact age; {dataset.name} has {len(samples)}"
+        )
+    dataset.check_pictures()
+    shower, seen = Shower(model.view, model.detector_device), model.training_pictures()
+    for kind in (kind for kind in TARGETS if any(sample.label(kind) is not None for sample in samples)):
+        model.corrections.pop(kind, None)
+    if isinstance(model, AskedModel):
+        model.corrections.clear()
+
+    def read(sample: Sample) -> Reading | str:
+        try:
+            mark = fingerprint(open_picture(dataset.path(sample)))
+            if seen and mark in seen:
+                return f"{sample}: the model was trained on it"
+            if not (crop := shower.show(dataset.path(sample))):
+                return f"{sample}: no face was found"
+        except PictureError as error:
+            return f"{sample}: {error}"
+        answer = model.answer(crop)
+        return Reading(sample, answer, mark) if answer.status == Status.OK else f"{sample}: {answer.status}"
+
+    outcomes = list(watch(map_in_order(read, samples, model.concurrency, interrupt=model.interrupt)))
+    for fault in (outcome for outcome in outcomes if isinstance(outcome, str)):
+        tell(f"Left out {fault}")
+    return [outcome for outcome in outcomes if isinstance(outcome, Reading)]
+
+
+def fit(readings: list[Reading], *, stand_in: bool) -> tuple[dict[str, Correction], list[Gain]]:
+    """For each kind of age that has labels. With `stand_in`, the model's one age serves for both."""
+    corrections, gains = {}, []
+    for kind in TARGETS:
+        rows = [
+            (estimate, label, reading.sample.person or reading.sample.name)
+            for reading in readings
+            if (label := reading.sample.label(kind)) is not None
+            and (estimate := getattr(reading.answer, "real" if stand_in else kind)).age is not None
+        ]
+        if len(rows) >= FEWEST_PICTURES:
+            estimates, labels, people = map(list, zip(*rows, strict=True))
+            corrections[kind] = Correction.fit(estimates, labels)
+            gains.append(_gain(kind, estimates, labels, people))
+    if not corrections:
+        raise DataError(f"calibrating needs {FEWEST_PICTURES} answers of the labels' kind of age, and there are fewer")
+    return corrections, gains
+
+
+def _gain(kind: str, estimates: list[Estimate], labels: list[float], people: list[str]) -> Gain:
+    folds, corrected = number_people(people) % _FOLDS, list(estimates)
+    if np.bincount(folds).max() > len(folds) - FEWEST_ANSWERS:
+        raise DataError(f"the pictures are of too few people ({len(set(people))}) for a fit that holds for others")
+    for fold in np.unique(folds):
+        rest = np.flatnonzero(folds != fold)
+        correction = Correction.fit([estimates[n] for n in rest], [labels[n] for n in rest])
+        for n in np.flatnonzero(folds == fold):
+            corrected[n] = correction(estimates[n])
+
+    def mae(some: list[Estimate]) -> float:
+        return float(abs(np.array([estimate.age for estimate in some]) - labels).mean())
+
+    def coverage(some: list[Estimate]) -> float | None:
+        held = [span[0] <= label <= span[1] for e, label in zip(some, labels, strict=True) if (span := e.interval())]
+        return 100 * sum(held) / len(held) if held else None
+
+    return Gain(kind, len(labels), mae(estimates), mae(corrected), coverage(estimates), coverage(corrected))
+
+
+def save(
+    model: Model, settings: Settings, corrections: dict[str, Correction], readings: list[Reading], data: str, path: Path
+) -> None:
+    fitted = {kind: asdict(correction) for kind, correction in (model.corrections | corrections).items()}
+    marks = Fingerprints(reading.mark for reading in readings)
+    text = (marks | earlier if (earlier := model.training_pictures()) else marks).as_text()
+    if isinstance(model, OnnxModel):
+        with needs_extra("bench"):
+            import onnx
+
+        graph, card = onnx.load(model.network.path), model.network.card | {"corrections": fitted}
+        card["description"] = f"{model.description} Fitted to {data}."
+        onnx.helper.set_model_props(graph, {CARD_KEY: json.dumps(card), FINGERPRINTS_KEY: text})
+        with replacing(path) as partial:
+            partial.write_bytes(graph.SerializeToString())
+    elif isinstance(model, AskedModel):
+        prefix, _, name = OWN_SERVER.split(model.name)[0].partition(":")
+        wrapper = model.wrapper or Wrapper(
+            f"{prefix}:{getattr(model.backend, 'pinned_name', name)}",
+            {key: getattr(settings, key) for key in FIXED_SETTINGS} | {"prompt": model.prompt},
+            f"those of {prefix}:{name}.",
+            fitted,
+            text,
+            model.backend.identity.get("url"),
+        )
+        replace(wrapper, corrections=fitted, fingerprints=text).save(path)

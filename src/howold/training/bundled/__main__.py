@@ -1,0 +1,65 @@
+from pathlib import Path
+
+import click
+
+from howold.network import BUNDLED
+from howold.training.bundled.detector import train_detector
+from howold.training.bundled.distil import distil
+from howold.training.bundled.files import write_files
+from howold.training.data.cache import Cache
+from howold.training.loop import join_processes
+from howold.training.progress import Reporter
+
+_Folder = click.Path(exists=True, file_okay=False, path_type=Path)
+_limit = click.option("--limit", type=click.IntRange(1), help="Pictures to take from each set, for a short run.")
+
+
+class _Printing(Reporter):
+    def tell(self, text: str) -> None:
+        click.echo(text, err=True)
+
+
+def _start(checkpoints: Path) -> tuple[Cache, Reporter]:
+    return Cache(checkpoints / "howold-cache"), _Printing() if join_processes() == 0 else Reporter()
+
+
+@click.group(context_settings={"show_default": True})
+def commands() -> None:
+    """Train CHECKPOINTS/age.safetensors and detector.safetensors from DATA, and export them. Runs resume."""
+
+
+@commands.command()
+@click.argument("checkpoints", type=_Folder)
+@click.argument("data", type=_Folder)
+@click.option("--teacher", default="hf:google/siglip2-base-patch16-224")
+@click.option("--steps", type=(int, int), default=(1800, 11_900), help="Of the teacher, and of the student.")
+@click.option("--batch-size", default=512, help="The student's; the teacher's is half.")
+@_limit
+def age(
+    checkpoints: Path, data: Path, teacher: str, steps: tuple[int, int], batch_size: int, limit: int | None
+) -> None:
+    """Tune a teacher on age, and distil it into MobileNetV3."""
+    distil(data, checkpoints / "age.safetensors", teacher, steps, batch_size, limit, *_start(checkpoints))
+
+
+@commands.command()
+@click.argument("checkpoints", type=_Folder)
+@click.argument("data", type=_Folder)
+@click.option("--steps", default=24_000)
+@click.option("--batch-size", default=128)
+@_limit
+def detector(checkpoints: Path, data: Path, steps: int, batch_size: int, limit: int | None) -> None:
+    """Train the face detector from scratch."""
+    train_detector(data, checkpoints / "detector.safetensors", steps, batch_size, limit, *_start(checkpoints))
+
+
+@commands.command()
+@click.argument("checkpoints", type=_Folder)
+@click.argument("data", type=_Folder)
+@click.option("--out", type=_Folder, default=BUNDLED, show_default="the package's own weights")
+def export(checkpoints: Path, data: Path, out: Path) -> None:
+    """Write both model files, with the age model's calibration and fingerprints."""
+    click.echo(write_files(checkpoints, data, out))
+
+
+commands()

@@ -1,0 +1,1 @@
+"""From labelled photos to batches: crops and features on disk, splits by person, and augmentation."""

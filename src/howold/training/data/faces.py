@@ -1,0 +1,107 @@
+"""Labelled photos as aligned crops, found by the same detector and cut by the same routine as in `estimate`."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from howold import __version__
+from howold.datasets import DataSet, Sample
+from howold.errors import PictureError
+from howold.faces import Detector, Framing, subject
+from howold.media import open_picture
+from howold.media.fingerprints import fingerprint
+from howold.models.backend import digest
+from howold.parallel import map_in_order
+from howold.scoring.pairing import has_label
+from howold.training.data.cache import Cache
+from howold.training.parts.records import Labels
+from howold.training.progress import Reporter
+
+ATTRIBUTES = {"gender": ("gender", "sex"), "race": ("race", "ethnicity")}
+
+
+@dataclass(frozen=True, slots=True)
+class Face:
+    sample: Sample
+    path: Path
+    key: str
+    """Of the file's place, size and time."""
+    landmarks: tuple[float, ...]
+    fingerprint: bytes
+
+    @property
+    def points(self) -> np.ndarray:
+        return np.array(self.landmarks).view(np.complex128)
+
+    def attribute(self, name: str) -> str | None:
+        return next((self.sample.groups[c].casefold() for c in ATTRIBUTES[name] if c in self.sample.groups), None)
+
+
+def find_faces(dataset: DataSet, target: str | None, cache: Cache, reporter: Reporter) -> list[Face]:
+    """The large central face of each picture. Those that cannot be used are listed, each with its cause."""
+    detector = Detector()
+
+    def find(sample: Sample) -> Face | str:
+        if target and not has_label(sample, target):
+            return f"it has no {target} age"
+        try:
+            stat = (path := dataset.path(sample)).stat()
+            key = digest([str(path.resolve()), stat.st_size, stat.st_mtime_ns, __version__])[:32]
+            if not (found := cache.get(key)):
+                face = subject(detector.detect(picture := open_picture(path)), picture)
+                found = json.dumps(face and [face.landmarks.view(float).tolist(), fingerprint(picture).hex()]).encode()
+                cache.put([(key, found)])
+        except (OSError, PictureError) as error:
+            return getattr(error, "strerror", None) or str(error)
+        landmarks, mark = json.loads(found) or (None, "")
+        return Face(sample, path, key, tuple(landmarks), bytes.fromhex(mark)) if landmarks else "no face was found"
+
+    outcomes = list(reporter.track(map_in_order(find, dataset.samples), len(dataset.samples), "Finding faces"))
+    faults = [(sample, why) for sample, why in zip(dataset.samples, outcomes, strict=True) if isinstance(why, str)]
+    if faults:
+        reporter.tell(f"{len(faults):,} of the {len(outcomes):,} pictures of {dataset.name} cannot be used:")
+    for sample, why in faults:
+        reporter.tell(f"  {sample}: {why}")
+    return [face for face in outcomes if isinstance(face, Face)]
+
+
+def crops(faces: Sequence[Face], view: Framing, cache: Cache) -> Tensor:
+    """RGB bytes, [faces, 3, side, side], with the channels last in memory."""
+    pixels = np.empty((len(faces), view.side, view.side, 3), np.uint8)
+    for row, face in zip(pixels, faces, strict=True):
+        if not (crop := cache.get(key := f"{face.key} {view}")):
+            cache.put([(key, crop := view.crop(open_picture(face.path), face.points).tobytes())])
+        row.reshape(-1)[:] = np.frombuffer(crop, np.uint8)
+    return torch.from_numpy(pixels).permute(0, 3, 1, 2)
+
+
+def labels_of(faces: Sequence[Face], target: str) -> Labels:
+    def column(values: Sequence[object]) -> Tensor:
+        return torch.tensor(np.array(values, dtype=np.float32))  # None becomes NaN
+
+    def classes(name: str) -> Tensor:
+        values = [face.attribute(name) for face in faces]
+        numbers = {value: number for number, value in enumerate(sorted(set(filter(None, values))))}
+        return column([numbers.get(value or "") for value in values])
+
+    def offsets(face: Face, unit: Framing = Framing(100, 1.3)) -> np.ndarray:  # noqa: B008 (it is frozen)
+        step, origin = unit.place(face.points)
+        return ((face.points - origin) / step - unit.landmarks).view(float)
+
+    samples = [face.sample for face in faces]
+    bands = [s.band if target == "real" and s.age is None else None for s in samples]
+    return Labels(
+        column(
+            [(b[0] + min(b[1], b[0] + 20)) / 2 if b else s.label(target) for s, b in zip(samples, bands, strict=True)]
+        ),
+        column([sample.apparent_std if target == "apparent" else None for sample in samples]),
+        column([band or (None, None) for band in bands]),
+        classes("gender"),
+        classes("race"),
+        column([offsets(face) for face in faces]),
+    )

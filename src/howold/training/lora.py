@@ -1,0 +1,94 @@
+"""Fine-tuning a local vision-language model with low-rank adapters, on the crops that it is later shown."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import peft
+import safetensors.torch
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from howold.ages import Point
+from howold.ages.correction import FEWEST_ANSWERS, Correction
+from howold.errors import HowoldError, ModelError
+from howold.media.fingerprints import Fingerprints
+from howold.models import Settings
+from howold.models.asked import AskedModel
+from howold.models.backend import Question, digest
+from howold.models.backends.huggingface import HuggingFace, conversation
+from howold.models.prompts import PROMPTS
+from howold.models.reading import read_age
+from howold.models.wrapper import Wrapper
+from howold.training import loop
+from howold.training.course import Course
+from howold.training.data.faces import crops
+from howold.training.data.splits import Rows
+
+_SCHEDULE = loop.Schedule(epochs=3, batch_size=4, rate=5e-4, patience=2, weight_decay=0)
+# With alpha equal to the rank, an adapter is just added to its layer. The eyes stay as they are.
+_ADAPTERS = {"r": 8, "lora_alpha": 8, "target_modules": r"(?!.*vis).*\.(q|k|v|o)_proj"}
+_REMEMBERED_PICTURES = 400
+_PROMPT = PROMPTS["paper"]
+
+
+def train_lora(course: Course, train: Rows, val: Rows, path: Path | None) -> tuple[float, float]:
+    """The held-out error before and after. A reply with no age counts as the constant guess."""
+    plan, ages = course.plan, course.labels.age
+    if not plan.backbone.startswith("hf:"):
+        raise ModelError("lora needs a vision-language model: --backbone hf:HuggingFaceTB/SmolVLM-256M-Instruct, say")
+    backend = HuggingFace(plan.backbone.removeprefix("hf:"), Settings(device=plan.device))
+    backend.remembered_pictures = _REMEMBERED_PICTURES
+    torch.manual_seed(plan.seed)
+    model = backend.model = peft.inject_adapter_in_model(peft.LoraConfig(**_ADAPTERS), backend.load())  # type: ignore[arg-type]
+    adapters = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+    for weight in adapters.values():
+        weight.data = weight.data.float()
+
+    def question(row: int) -> Question:
+        pixels = crops([course.faces[row]], AskedModel.view, course.cache)[0].permute(1, 2, 0).numpy()
+        return Question(Image.fromarray(pixels), _PROMPT)
+
+    def reply_loss(row: int) -> Tensor:
+        turns, reply = conversation(question(row)), [{"type": "text", "text": f"{ages[row]:.0f}"}]
+        asked = backend.encode([turns])["input_ids"].shape[1]
+        inputs = backend.encode([[*turns, {"role": "assistant", "content": reply}]], to_be_answered=False)
+        wanted = inputs["input_ids"][0, asked:]
+        return cross_entropy(model(**inputs, logits_to_keep=len(wanted) + 1).logits[0, :-1].float(), wanted)
+
+    answers: list[list[float | None]] = []
+
+    def error() -> float:
+        raws = [raw for rows in torch.tensor(val).split(4) for raw in backend.run(list(map(question, rows.tolist())))]
+        answers.append([read_age(raw["text"]).age if raw["finished"] else None for raw in raws])
+        said = torch.tensor([float(ages[train].median()) if age is None else age for age in answers[-1]])
+        return float((said - ages[val]).abs().mean())
+
+    run = digest([asdict(plan), [face.key for face in course.faces], ages.tolist()])[:16]
+    course.checkpoints.append(course.cache.folder / f"checkpoint-{run}.pt")
+    loop.fit(
+        model,
+        lambda rows, progress: torch.stack([reply_loss(train[row]) for row in rows.tolist()]).mean(),
+        error,
+        torch.ones(len(train)),
+        _SCHEDULE.as_asked(plan),
+        course.reporter,
+        "lora",
+        checkpoint=course.checkpoints[-1],
+    )
+    with torch.no_grad():
+        after = error()
+    pairs = [(Point(age), float(label)) for age, label in zip(answers[-1], ages[val], strict=True) if age is not None]
+    if len(pairs) < FEWEST_ANSWERS:
+        raise HowoldError(f"the tuned model gave an age for only {len(pairs)} held-out faces, too few to calibrate it")
+    if path:
+        Wrapper(
+            model=f"hf:{backend.pinned_name}",
+            settings={"prompt": _PROMPT},
+            terms=f"those of {plan.backbone} and of {course.sets.train.name}.",
+            corrections={course.target: asdict(Correction.fit(*zip(*pairs, strict=True), keep_ages=True))},
+            fingerprints=Fingerprints(face.fingerprint for face in course.faces).as_text(),
+            adapter=safetensors.torch.save({name: weight.detach().cpu().half() for name, weight in adapters.items()}),
+        ).save(path)
+    return course.reporter.curves[-1][1][0].error, after

@@ -1,0 +1,68 @@
+import json
+
+import numpy as np
+import pytest
+from conftest import HOPPER, head, run
+from PIL import Image
+
+import howold
+from howold.ages import Distribution, Point
+from howold.ages.correction import Correction
+
+
+@pytest.mark.parametrize("as_estimate", [Point, lambda age: Distribution.laplace(age, 1)])
+def test_a_correction_mends_bias_and_covers_in_every_range(as_estimate):
+    rng = np.random.default_rng(0)
+    said = rng.uniform(10, 60, 3000)
+    truths = 1.2 * said + 3 + rng.normal(0, said / 10)
+    correction = Correction.fit([as_estimate(age) for age in said[:1000]], truths[:1000])
+    fitted = [correction(as_estimate(age)) for age in said[1000:]]
+    errors = np.array([estimate.age for estimate in fitted]) - truths[1000:]
+    covered = np.array(
+        [e.interval()[0] <= truth <= e.interval()[1] for e, truth in zip(fitted, truths[1000:], strict=True)]
+    )
+    for part in (said[1000:] < 25, said[1000:] > 45):
+        assert abs(errors[part].mean()) < 0.8 and 0.85 < covered[part].mean() < 0.97
+
+
+def test_a_model_that_always_says_the_same_can_be_corrected():
+    correction = Correction.fit([Point(25)] * 40, np.linspace(40, 60, 40))
+    assert correction(Point(25)).age == pytest.approx(50, abs=0.6) and correction(Point(None)).age is None
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    for n in range(45):
+        noise = np.random.default_rng(n).normal(0, 3, (175, 175, 3))
+        Image.fromarray((np.asarray(head(100)) + noise).clip(0, 255).astype(np.uint8)).save(folder / f"{n}.png")
+    (folder / "labels.csv").write_text("file,age\n" + "".join(f"{n}.png,{58 + n % 5}\n" for n in range(45)))
+    return folder
+
+
+def test_the_bundled_model_is_fitted_into_a_file_of_its_own(photos, tmp_path):
+    done = run("calibrate", photos, "--out", tmp_path / "mine.onnx")
+    assert "Real age, on 45 pictures" in done.stdout, done.stderr
+    (before,), (after,) = (howold.estimate(photos / "0.png", model) for model in ("default", tmp_path / "mine.onnx"))
+    assert before.age > 70 and after.age == pytest.approx(60, abs=1.5) and after.apparent_age == before.apparent_age
+
+
+def test_a_hosted_model_gains_intervals_and_keeps_to_its_server(provider, photos, tmp_path, monkeypatch):
+    provider.says, path = lambda body: "40", tmp_path / "mine.json"
+    for _ in range(2):
+        run("calibrate", photos, "-m", "openai:m", "--base-url", provider.url, "--prompt", "plain", "--out", path)
+    assert len(provider.calls) == 45
+    (face,) = howold.estimate(HOPPER, path, base_url=provider.url)
+    assert face.interval[0] < 60 < face.interval[1] < 66 and face.decide(18) == "over"
+    assert provider.calls[-1]["messages"][0]["content"][1]["text"].startswith("How old is this person")
+
+    monkeypatch.setenv("OPENAI_API_KEY", "set")
+    with pytest.raises(howold.ModelError, match="name it with --base-url"):
+        howold.load_model(path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"settings": {"api_key_env": "HOME"}}))
+    with pytest.raises(howold.ModelError, match="cannot set api_key_env"):
+        howold.load_model(path, base_url=provider.url)
+
+
+def test_the_labels_cannot_be_replaced_by_a_model(photos):
+    assert "must be named NAME.onnx" in run("calibrate", photos, "--out", photos / "labels.csv").stderr
