@@ -107,4 +107,5 @@ def main(data: Path) -> None:
     click.echo(table("Beside one picture at a time", ["", "howold", "Plain loop", "Ratio"], rows))
 
 
-main()
+if __name__ == "__main__":
+    main()

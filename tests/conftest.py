@@ -10,6 +10,9 @@ from provider import Provider
 
 import howold
 
+# The test files share the cores already.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 ROOT = Path(__file__).parent.parent
 HOPPER, COLLINS, ROCKET = (ROOT / "examples" / f"{name}.jpg" for name in ("grace_hopper", "eileen_collins", "rocket"))
 COMMAND = [sys.executable, "-m", "howold"]

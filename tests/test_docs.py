@@ -14,14 +14,26 @@ def test_python_examples_run(page, monkeypatch, capsys):
     assert capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("command", "page"), [("estimate", "usage.md"), ("score", "scoring.md")])
-def test_every_option_is_documented(command, page):
+OPTIONS_PAGES = {
+    "estimate": ["usage", "models"],
+    "compare": ["compare", "models"],
+    "explain": ["explain", "models"],
+    "serve": ["server", "models"],
+    "bench": ["bench", "models"],
+    "score": ["scoring"],
+    "train": ["training"],
+    "calibrate": ["training", "models"],
+}
+
+
+@pytest.mark.parametrize("command", OPTIONS_PAGES)
+def test_every_option_is_documented(command):
     options = set(re.findall(r"--[a-z-]+", run(command, "--help").stdout)) - {"--help"}
-    documented = set(re.findall(r"--[a-z-]+", (ROOT / "docs" / page).read_text(encoding="utf-8")))
-    assert options and options <= documented
+    text = "".join((ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8") for page in OPTIONS_PAGES[command])
+    assert options and options <= set(re.findall(r"--[a-z-]+", text))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8"))
+    targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
