@@ -82,7 +82,9 @@ def main(data: Path) -> None:
 
         dataset = read_dataset(folder)
         dataset, watch = replace(dataset, samples=dataset.samples[::8][:PHOTOS]), Stopwatch()
-        course = Course(Sets(dataset), [], Plan(frozen=False, epochs=EPOCHS, batch_size=BATCH, device="cpu"), Path(scratch), watch)
+        course = Course(
+            Sets(dataset), [], Plan(frozen=False, epochs=EPOCHS, batch_size=BATCH, device="cpu"), Path(scratch), watch
+        )
         course.fit("default", course.train)
     ours, plain = watch.pictures / watch.seconds, plain_rate(Photos(dataset))
     row = ["Pictures a second", f"{ours:.0f}", f"{plain:.0f}", f"{ours / plain:.1f}x"]

@@ -25,6 +25,14 @@ def test_a_correction_mends_bias_and_covers_in_every_range(as_estimate):
         assert abs(errors[part].mean()) < 0.8 and 0.85 < covered[part].mean() < 0.97
 
 
+def test_a_fit_to_adults_does_not_make_children_adults():
+    rng = np.random.default_rng(0)
+    truths = rng.uniform(25, 35, 200)
+    correction = Correction.fit([Point(age) for age in truths + rng.normal(0, 4, 200)], truths)
+    assert [correction(Point(age)).age for age in (5, 14)] == pytest.approx([5, 14], abs=0.5)
+    assert correction(Point(17)).decide(18) == "undetermined" and correction(Point(70)).age > 60
+
+
 def test_a_model_that_always_says_the_same_can_be_corrected():
     correction = Correction.fit([Point(25)] * 40, np.linspace(40, 60, 40))
     assert correction(Point(25)).age == pytest.approx(50, abs=0.6) and correction(Point(None)).age is None
@@ -57,8 +65,10 @@ def test_a_hosted_model_gains_intervals_and_keeps_to_its_server(provider, photos
     assert provider.calls[-1]["messages"][0]["content"][1]["text"].startswith("How old is this person")
 
     monkeypatch.setenv("OPENAI_API_KEY", "set")
-    with pytest.raises(howold.ModelError, match="name it with --base-url"):
-        howold.load_model(path)
+    for server in (provider.url, "https://api.openai.com/v1"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"server": server}))
+        with pytest.raises(howold.ModelError, match="name it with --base-url"):
+            howold.load_model(path)
     path.write_text(json.dumps(json.loads(path.read_text()) | {"settings": {"api_key_env": "HOME"}}))
     with pytest.raises(howold.ModelError, match="cannot set api_key_env"):
         howold.load_model(path, base_url=provider.url)

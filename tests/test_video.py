@@ -10,6 +10,7 @@ import sys
 import time
 from fractions import Fraction
 from itertools import cycle, pairwise
+from threading import Event
 
 import numpy as np
 import pytest
@@ -90,6 +91,22 @@ def test_a_cut_parts_faces_in_one_place_however_short_the_shot(tmp_path, backdro
     back = 7 + length
     assert spans(people) == [(0, 0.3), (0.35, (back - 1) / 20), (back / 20, (back + 3) / 20)]
     assert people[1].age < people[0].age - 20
+
+
+def test_screening_parts_a_softer_face_that_dissolves_in(tmp_path):
+    old = head(80)
+    young = Image.open(COLLINS).resize(old.size, box=(130, 20, 320, 210)).filter(ImageFilter.GaussianBlur(0.7))
+    shares = [min(max(min(n - 60, 110 - n) / 15, 0), 1) for n in range(170)]
+    frames = (
+        scene((Image.blend(old, young, share), 80 + round(12 * np.sin(n / 17)))) for n, share in enumerate(shares)
+    )
+    ages = [person.age for person in howold.estimate(film(tmp_path / "dissolve.mp4", list(frames)), thorough=True)]
+    assert min(ages) < 50 and max(ages) > 65
+
+
+def test_a_video_that_was_stopped_says_so(walk):
+    (stop := Event()).set()
+    assert "stopped before the end" in howold.Estimator()._estimate_video(walk, 1, stop).error
 
 
 def test_a_face_too_small_to_judge_is_counted_once(tmp_path):

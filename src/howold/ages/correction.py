@@ -15,7 +15,7 @@ Array = NDArray[np.float64]
 FEWEST_ANSWERS = 20
 _ANSWERS_A_KNOT, _MOST_KNOTS, _FOLDS = 40, 8, 5
 _LEAST_ERROR = 0.5  # whole years are no finer
-_ENDS = (0.0, 120.0)
+_FADE_YEARS, _FAR, _UNSEEN_ROOM, _OLDEST_CHILD = 5, 200, 2, 12
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,11 @@ class Correction:
     ages: list[float]
     corrected: list[float]
     factors: list[float]
+
+    def __post_init__(self) -> None:
+        table = np.array([self.ages, self.corrected, self.factors], dtype=float)
+        if not (table.size and np.isfinite(table).all() and (np.diff(table[0]) > 0).all() and (table[2] > 0).all()):
+            raise ValueError("a correction needs rising ages, each with a corrected age and a factor above 0")
 
     def __call__(self, estimate: Estimate) -> Estimate:
         if estimate.age is None:
@@ -63,9 +68,18 @@ class Correction:
             spread = (abs(left - offset).clip(min=_LEAST_ERROR) / reaches[inside]).mean()
             knots.append((np.median(ages[inside]), offset, spread))
         places, offsets, spreads = np.array(knots).T
-        at = np.unique([*_ENDS, *places.round(4)])
-        corrected = np.maximum.accumulate(intercept + slope * at + np.interp(at, places, offsets))
-        return cls(at.round(4).tolist(), corrected.round(4).tolist(), np.interp(at, places, spreads).tolist())
+        first, last = np.quantile(ages, [0.03, 0.97])
+        at = np.unique(np.round([first, *places[(first < places) & (places < last)], last], 4))
+        corrected, factors = intercept + slope * at + np.interp(at, places, offsets), np.interp(at, places, spreads)
+
+        # Beyond the answers seen, the line says nothing: a fit to adults alone would make every child an adult.
+        below, above = at[0] - _FADE_YEARS, at[-1] + _FADE_YEARS
+        shift_below, shift_above = corrected[0] - at[0], corrected[-1] - at[-1]
+        shift_below = min(shift_below, 0) if labels.min() > _OLDEST_CHILD else shift_below
+        at = np.array([below - _FAR, below, *at, above, above + _FAR])
+        corrected = np.concatenate([at[:2] + shift_below, corrected, at[-2:] + shift_above])
+        factors = np.concatenate([[_UNSEEN_ROOM * factors[0]] * 2, factors, [_UNSEEN_ROOM * factors[-1]] * 2])
+        return cls(at.round(4).tolist(), np.maximum.accumulate(corrected).round(4).tolist(), factors.tolist())
 
 
 def _reach(estimate: Estimate) -> float:

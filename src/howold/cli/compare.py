@@ -11,7 +11,6 @@ from howold.cli.progress import Skipped, with_progress
 from howold.cli.results import picture_path, save_picture, write_results
 from howold.cli.text import note
 from howold.errors import needs_extra
-from howold.models import DEFAULT
 from howold.pipeline import Estimator
 from howold.studies import compare as study
 from howold.studies.compare import rows, words
@@ -93,10 +92,6 @@ def compare(
     estimator = Estimator(**options)
     with closing(with_progress(estimator.stream(design.photos), total=lambda: len(design.photos))) as results:
         found = study.compare(design, results, level=level, noise=noise, separate_occasions=separate_occasions)
-    if found.is_one_person and found.changes and noise is None and options["model"] != DEFAULT:
-        found.notes.append(
-            f"The noise of {options['model']} may be larger, so the interval may be too narrow; see --noise."
-        )
 
     notes = [*found.notes, *found.faults]
     write_results(format_, words.lines(found), {"notes": notes}, rows.COLUMNS, rows.rows(found))

@@ -23,6 +23,12 @@ from howold.pipeline.estimator import FPS, MIN_SIZE
 from howold.pipeline.rows import RowLayout
 
 
+def rate(text: str) -> float:  # Click shows this name in the help
+    if not 0.01 <= float(text) <= 1000:
+        raise ValueError(f"{text} is not from 0.01 to 1000")
+    return float(text)
+
+
 @click.command(context_settings={"show_default": True})
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="FILE", help="Write the results here; with --ray, to this folder.")
@@ -52,7 +58,7 @@ from howold.pipeline.rows import RowLayout
     help="Also scan at full size, for faces that are small for their picture.",
 )
 @click.option("--cropped", is_flag=True, help="Each picture is one face, even if the detector sees none.")
-@click.option("--fps", type=click.FloatRange(0.01, 1000), default=FPS, help="Frames to look at in a second of video.")
+@click.option("--fps", type=rate, default=FPS, help="Frames to look at in a second of video.")
 @click.option("--per-frame", is_flag=True, help="A row for each sampled frame that shows a person.")
 @click.option("--min-size", type=click.IntRange(0), default=MIN_SIZE, help="Smaller faces are counted, not judged.")
 @click.option(

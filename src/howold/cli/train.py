@@ -84,6 +84,8 @@ def train(
         raise click.UsageError("give --test or --folds, not both")
     if LORA in methods and (comparing or len(methods) > 1):
         raise click.UsageError(f"train {LORA} on its own, and compare its file with howold bench")
+    if LORA in methods and (pretrain or auxiliary or plan.balance):
+        raise click.UsageError(f"{LORA} takes no --pretrain, --auxiliary or --balance")
     if len(names) > 1 and not comparing:
         raise click.UsageError("several methods are compared, which needs --test or --folds")
     if comparing:

@@ -18,6 +18,7 @@ from howold.cluster.worker import Worker
 from howold.errors import HowoldError, StoppedError
 from howold.media.folders import OnSkip
 from howold.models import DEFAULT, Settings
+from howold.models.prompts import read_prompt
 from howold.models.registry import open_model
 from howold.pipeline.rows import RowLayout
 
@@ -95,6 +96,8 @@ class Job:
         options = {name: value for name, value in self._options.items() if name not in _SPEED_OPTIONS}
         if (model := Path(options["model"])).is_absolute() and model.is_file():
             options["model"] = hashlib.sha256(model.read_bytes()).hexdigest()
+        if str(options.get("prompt")).startswith("@"):
+            options["prompt"] = read_prompt(options["prompt"]).text
         job = {"inputs": [source.name for source in self._inputs], "format": self._results.format}
         return (
             job | {"part_size": self._part_size, "version": version("howold")} | asdict(self._results.layout) | options

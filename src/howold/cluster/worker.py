@@ -48,6 +48,11 @@ class Worker:
         results.unmark(part.name)
 
     def _judge_warily(self, place: Place, part: Part) -> Iterator[Result]:
+        if self._results.mark(loading := f"{part.name}-model"):
+            self._results.unmark(loading)
+            raise HowoldError("it dies while it loads the model, perhaps for lack of memory")
+        self._estimator  # noqa: B018 (loaded now, so that no file gets the blame)
+        self._results.unmark(loading)
         for number, entry in enumerate(part.entries()):
             if self._results.mark(in_hand := f"{part.name}-{number}"):
                 yield Result(file=entry.file, error="the worker died on this file, perhaps for lack of memory")

@@ -1,4 +1,4 @@
-"""Following faces from frame to frame, by place alone: howold has no notion of who anyone is."""
+"""Following faces from frame to frame, by place and, at most, by age: howold has no notion of who anyone is."""
 
 import math
 from array import array
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from howold.ages import ABSENT, Estimate
 from howold.faces import boxes
 from howold.faces.detection import Detection
 
@@ -26,6 +27,8 @@ class Glimpse(NamedTuple):
     crop: Image.Image | None
     """None if the face is too small to judge."""
     quality: float
+    age: Estimate = ABSENT
+    """From this frame alone, where that was asked."""
 
 
 class Track:
@@ -45,6 +48,12 @@ class Track:
             closest = min(pairwise(self.best), key=lambda pair: pair[1].time - pair[0].time)
             worse = min(closest, key=lambda kept: kept.quality)
             self.best = [kept for kept in self.best if kept is not worse]
+
+    def could_be(self, glimpse: Glimpse) -> bool:
+        """Not if its age and that of our best frame each lie outside the other's interval, as after a dissolve."""
+        own = max(self.best, key=lambda kept: kept.quality).age if self.best else ABSENT
+        pairs = ((own.interval(), glimpse.age.age), (glimpse.age.interval(), own.age))
+        return any(span is None or age is None or span[0] <= age <= span[1] for span, age in pairs)
 
     @property
     def path(self) -> NDArray[np.float64]:
@@ -66,7 +75,7 @@ class Tracker:
         free_tracks, free_glimpses = dict(enumerate(self.tracks)), dict(enumerate(glimpses))
         distances = _distances([track.last.face for track in self.tracks], [glimpse.face for glimpse in glimpses])
         for old, new in sorted(np.argwhere(distances < _FURTHEST).tolist(), key=lambda pair: distances[*pair]):
-            if old in free_tracks and new in free_glimpses:
+            if old in free_tracks and new in free_glimpses and free_tracks[old].could_be(glimpses[new]):
                 free_tracks.pop(old).add(free_glimpses.pop(new))
         self.tracks += map(Track, free_glimpses.values())
         return self.end(lambda track: time - track.last.time > _LOST_SECONDS)

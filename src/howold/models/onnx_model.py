@@ -26,7 +26,7 @@ class OnnxModel(Model):
             self.calibration = card["calibration"] and Calibration.from_card(card["calibration"])
             self._kinds: list[str] = card.get("ages", ["real", "apparent"])
             self.corrections = {kind: Correction(**fields) for kind, fields in card.get("corrections", {}).items()}
-        except (KeyError, TypeError) as error:
+        except (KeyError, TypeError, ValueError) as error:
             raise ModelError(f"the card in {network.path} is incomplete: {error!r}") from error
 
     def answer(self, crop: Image.Image) -> Answer:

@@ -53,7 +53,6 @@ def open_model(name: str | os.PathLike[str], settings: Settings, ledger: "Ledger
         return OnnxModel(Network(Path(name), "age", device))
 
     from howold.models.asked import AskedModel
-    from howold.models.backends.endpoint import OWN_SERVER
     from howold.models.calls.ledger import Ledger
     from howold.models.wrapper import Wrapper
 
@@ -62,7 +61,8 @@ def open_model(name: str | os.PathLike[str], settings: Settings, ledger: "Ledger
     if wrapper:
         settings = replace(settings, **wrapper.settings)
     backend = _backend(wrapper.model if wrapper else name, settings)
-    if wrapper and (wrapper.server != backend.identity.get("url") or OWN_SERVER.search(wrapper.model)):
+    server = backend.identity.get("url")  # a file alone never decides where faces go
+    if wrapper and (wrapper.server != server or (server and server != (settings.base_url or "").rstrip("/"))):
         raise ModelError(
             f"{name} was fitted to the server {wrapper.server}; to send faces there, name it with --base-url"
         )

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import takewhile
 from threading import Event
 
+from howold.ages import ABSENT
 from howold.errors import needs_extra
 from howold.faces import Detection, Detector, detail
 from howold.faces.track import Glimpse, Track, Tracker, frontality
@@ -14,6 +15,7 @@ from howold.media import Picture
 from howold.media.folders import VideoSource, path_of
 from howold.media.shots import Change, Sample, samples
 from howold.models import Model
+from howold.models.onnx_model import bundled_model
 from howold.parallel import map_in_order, usable_cores
 from howold.pipeline.face import Box, Person, Result
 from howold.pipeline.pooling import pooled
@@ -47,6 +49,11 @@ class PeopleFinder:
     thorough: bool
     fps: float
 
+    @cached_property
+    def screener(self) -> Model | None:
+        """The bundled model, whichever one judges, because it sees every sampled face."""
+        return bundled_model(self.model.detector_device) if self.thorough else None
+
     def find(self, source: VideoSource, workers: int | None, stop: Event) -> Result:
         threads = min(workers or usable_cores(), _MOST_THREADS)
         with open_video(source, threads) as video:
@@ -56,7 +63,8 @@ class PeopleFinder:
             judged = list(map_in_order(partial(self._judge, stop), tracks, self.model.concurrency or threads, ahead=2))
         people = sorted(filter(None, judged), key=lambda one: (one.first_seen, -one.box.width * one.box.height))
         small = len(judged) - len(people)
-        return Result(people, file=path_of(source), small_faces=small, error=video.damage, duration=video.duration)
+        error = "the job was stopped before the end of this video" if stop.is_set() else video.damage
+        return Result(people, file=path_of(source), small_faces=small, error=error, duration=video.duration)
 
     def _scan(self, sample: Sample) -> _Scan:
         picture = Picture.of(sample.frame.image())
@@ -72,7 +80,9 @@ class PeopleFinder:
         crop = self.model.view.crop(picture, face.landmarks)
         # A covered face scores lower, a small, dark or blurred one has less detail, and a profile hides half.
         quality = (face.score or 0) ** 4 * detail(crop) * frontality(face)
-        return Glimpse(time, face, crop, max(quality, _LEAST_QUALITY))
+        # In screening, a child who fades in must not join an adult's track and be outweighed there.
+        age = self.screener.answer(self.screener.view.crop(picture, face.landmarks)).real if self.screener else ABSENT
+        return Glimpse(time, face, crop, max(quality, _LEAST_QUALITY), age)
 
     def _judge(self, stop: Event, track: Track) -> Person | None:
         """None if the face was never large enough."""

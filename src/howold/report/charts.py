@@ -102,9 +102,9 @@ def _radar(models: Models) -> Figure:
 
 
 def _scatter(models: Models) -> Figure:
-    columns = min(len(models), 3)
+    columns = 4 if len(models) in (4, 7, 8) else min(len(models), 3)
     rows = -(-len(models) // columns)
-    figure = Figure(figsize=(_WIDTH, 3.4 * rows))
+    figure = Figure(figsize=(_WIDTH, (2.7 if columns == 4 else 3.4) * rows))
     top = 5 + max(np.nanmax([model.pairs.truth, model.pairs.age]) for _, model, _ in models)
     for number, (name, model, _) in enumerate(models, start=1):
         axes = figure.add_subplot(rows, columns, number, aspect="equal")
@@ -114,7 +114,8 @@ def _scatter(models: Models) -> Figure:
         shade = np.ma.log(counts)
         axes.pcolormesh(edges, edges, shade, cmap="Blues", vmin=-1.5, vmax=max(shade.max(), 1), rasterized=True)
         axes.axline((0, 0), slope=1, color="0.3", linewidth=0.8)
-        axes.set(title=name, xlabel="Label", ylabel="Prediction")
+        axes.set(xlabel="Label", ylabel="Prediction")
+        axes.set_title(name, fontsize="medium")
     return figure
 
 

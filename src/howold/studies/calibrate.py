@@ -23,11 +23,13 @@ from howold.models.wrapper import FIXED_SETTINGS, Wrapper
 from howold.network import CARD_KEY
 from howold.parallel import map_in_order
 from howold.scoring.bootstrap import number_people
+from howold.scoring.metrics import LEGAL_AGE
 from howold.scoring.pairing import TARGETS
 from howold.studies.bench.showing import Shower
 
 _FOLDS = 5
 FEWEST_PICTURES = 2 * FEWEST_ANSWERS
+NO_MINORS = "No label is under 18, so the result has not learnt what a minor looks like: do not check ages with it."
 
 
 class Reading(NamedTuple):
@@ -62,10 +64,7 @@ def read_answers(
         )
     dataset.check_pictures()
     shower, seen = Shower(model.view, model.detector_device), model.training_pictures()
-    for kind in (kind for kind in TARGETS if any(sample.label(kind) is not None for sample in samples)):
-        model.corrections.pop(kind, None)
-    if isinstance(model, AskedModel):
-        model.corrections.clear()
+    earlier, model.corrections = model.corrections, {}
 
     def read(sample: Sample) -> Reading | str:
         try:
@@ -79,7 +78,12 @@ def read_answers(
         answer = model.answer(crop)
         return Reading(sample, answer, mark) if answer.status == Status.OK else f"{sample}: {answer.status}"
 
-    outcomes = list(watch(map_in_order(read, samples, model.concurrency, interrupt=model.interrupt)))
+    try:
+        outcomes = list(watch(map_in_order(read, samples, model.concurrency, interrupt=model.interrupt)))
+    finally:
+        model.corrections = earlier
+    if min(sample.any_age for sample in samples) >= LEGAL_AGE:
+        tell(NO_MINORS)
     for fault in (outcome for outcome in outcomes if isinstance(outcome, str)):
         tell(f"Left out {fault}")
     return [outcome for outcome in outcomes if isinstance(outcome, Reading)]

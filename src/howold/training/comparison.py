@@ -10,7 +10,7 @@ import torch
 
 from howold.ages import Answer, Estimate, Point
 from howold.errors import DataError
-from howold.models.onnx_model import bundled_model
+from howold.scoring.pairing import has_label
 from howold.scoring.run import About, Run, save_run
 from howold.studies.bench.entries import Entry, Outcome, write_predictions
 from howold.training.course import Course
@@ -32,6 +32,11 @@ def compare(course: Course, methods: Sequence[str], folds: int | None, folder: P
 
     notes, starts_bundled = list(course.notes), course.plan.backbone == OWN
     scored = [row for _, rows in rounds for row in rows.tolist()]
+    kept = [n for n, row in enumerate(scored) if not course.seen[row]]
+    if len(kept) < len(scored):
+        notes.append(f"Pictures that the bundled backbone was trained on, left out: {len(scored) - len(kept):,}.")
+    if not kept:
+        raise DataError("the bundled backbone was trained on every picture to score; choose another --backbone")
     found: dict[str, list[Estimate]] = {
         CONSTANT: [Point(float(course.labels.age[train].median())) for train, rows in rounds for _ in rows]
     }
@@ -49,21 +54,16 @@ def compare(course: Course, methods: Sequence[str], folds: int | None, folder: P
     best_first = ", ".join(f"{m} {val_errors[m]:.2f}" for m in sorted(val_errors, key=val_errors.__getitem__))
     notes.append(f"MAE on val, by which to choose: {best_first}.")
 
-    seen = bundled_model().training_pictures() if starts_bundled else None
-    kept = [n for n, row in enumerate(scored) if not (seen and course.faces[row].fingerprint in seen)]
-    if len(kept) < len(scored):
-        notes.append(f"Pictures that the bundled backbone was trained on, left out: {len(scored) - len(kept):,}.")
-    if not kept:
-        raise DataError("the bundled backbone was trained on every picture to score; choose another --backbone")
     source = course.sets.test or course.sets.train
     usable = {course.faces[row].sample.name for row in scored}
-    faceless = [sample for sample in source.samples if sample.name not in usable] if course.sets.test else []
-    dataset = replace(source, samples=[*(course.faces[scored[n]].sample for n in kept), *faceless])
+    unusable = [s for s in source.samples if s.name not in usable and has_label(s, course.target)]
+    dataset = replace(source, samples=[*(course.faces[scored[n]].sample for n in kept), *unusable])
     entries = [
         Entry(
             name,
             About(exposure_known=starts_bundled or name == CONSTANT),
-            [Outcome.of(Answer.of(course.target, estimates[n])) for n in kept] + [Outcome("no_face")] * len(faceless),
+            [Outcome.of(Answer.of(course.target, estimates[n])) for n in kept]
+            + [Outcome("no usable face")] * len(unusable),
         )
         for name, estimates in found.items()
     ]

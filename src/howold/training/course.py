@@ -16,14 +16,16 @@ from howold.errors import DataError
 from howold.models.hardware import best_device
 from howold.models.onnx_model import bundled_model
 from howold.parallel import map_in_order
+from howold.scoring.metrics import LEGAL_AGE
 from howold.scoring.pairing import choose_target
+from howold.studies.calibrate import NO_MINORS
 from howold.training.bank import Bank
 from howold.training.catalogue import METHODS
 from howold.training.data.cache import Cache
 from howold.training.data.faces import ATTRIBUTES, Face, crops, find_faces, labels_of
 from howold.training.data.splits import Rows, apart_from, groups_of, hold_out
 from howold.training.lesson import Lesson, Student
-from howold.training.parts.backbones import PAPERS, load_backbone
+from howold.training.parts.backbones import OWN, PAPERS, load_backbone
 from howold.training.plan import Plan
 from howold.training.progress import Reporter
 from howold.training.recipes import RECIPES
@@ -95,13 +97,22 @@ class Course:
                 f"training needs {2 * FEWEST_ANSWERS} usable pictures, and {sets.train.name} has {len(self.train)}"
             )
         self.groups = groups_of(self.faces)
+        marks = bundled_model().training_pictures() if plan.backbone == OWN else None
+        self.seen = np.array([bool(marks and face.fingerprint in marks) for face in self.faces])
+        """Which faces the backbone was trained on. They would flatter it, so others are held out if there are any."""
+        if self.seen.any():
+            reporter.tell(f"The bundled backbone was trained on {self.seen.sum():,} of these pictures.")
+        if not (self.labels.age[self.train] < LEGAL_AGE).any():
+            reporter.tell(NO_MINORS)
 
     def split(self, rows: Rows) -> tuple[Rows, Rows]:
         """Those to learn from, and those to choose and calibrate by: some of `rows`, if no such set was given."""
         train, val = rows, self._val
         if not len(val):
             count = max(min(round(_HELD_OUT_SHARE * len(rows)), _MOST_HELD_OUT), FEWEST_ANSWERS)
-            train, val = hold_out(rows, self.groups, count, self.plan.seed)
+            fresh = rows[~np.isin(self.groups[rows], self.groups[self.seen])]
+            _, val = hold_out(fresh if len(fresh) >= FEWEST_ANSWERS else rows, self.groups, count, self.plan.seed)
+            train = np.setdiff1d(rows, val)
         if min(len(train), len(val)) < FEWEST_ANSWERS:
             raise DataError(
                 f"{len(train)} pictures are left to learn from and {len(val)}, of other people, to choose by; "
@@ -120,11 +131,14 @@ class Course:
         bank = self.bank(name)
         frozen = name.startswith("hf:") if self.plan.frozen is None else self.plan.frozen
         may_tune = name != "none" and (name in PAPERS or not frozen)
-        student = Student(bank, plan, self.target, method, may_tune, self.checkpoints)
+        student = Student(bank, plan, self.target, method, may_tune, self.checkpoints, bank.backbone.weights or "")
         train_rows, val_rows, auxiliary, *stages = map(torch.tensor, (train, val, self._auxiliary, *self._stages))
         lesson = Lesson(student, student.seen, self.labels, train_rows, val_rows, auxiliary, stages)
         torch.manual_seed(self.plan.seed)
-        return System(lesson, RECIPES[method](lesson).eval())
+        predictor = RECIPES[method](lesson).eval()
+        if name in PAPERS and name != "none" and student.bank is bank:
+            raise DataError(f"{method} never trains its backbone, so it needs a pre-trained one, which {name} is not")
+        return System(lesson, predictor)
 
     def bundled_estimates(self, rows: Sequence[int]) -> list[Estimate]:
         model = bundled_model()
@@ -169,6 +183,6 @@ def _check_needs(methods: Sequence[str], datasets: Sequence[DataSet]) -> None:
             ]
             if len(cells) < 2 * FEWEST_ANSWERS or not 2 <= len(set(cells)) <= _MOST_CLASSES:
                 raise DataError(
-                    f"{method} needs a {need} label, of 2 to {_MOST_CLASSES} kinds, for {2 * FEWEST_ANSWERS} pictures or "
-                    f"more; add that column, or give UTKFace or FairFace with --auxiliary"
+                    f"{method} needs a {need} label, of 2 to {_MOST_CLASSES} kinds, for {2 * FEWEST_ANSWERS} pictures "
+                    "or more; add that column, or give UTKFace or FairFace with --auxiliary"
                 )

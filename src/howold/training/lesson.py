@@ -41,6 +41,8 @@ class Student:
     name: str
     may_tune: bool
     checkpoints: list[Path]
+    history: str = ""
+    """A digest of the starting weights and of every fit so far."""
     numbers: "count[int]" = field(default_factory=count)
 
     def seen(self, rows: Tensor) -> Seen:
@@ -188,6 +190,15 @@ class Lesson:
     def _checkpoint(self, rows: Tensor, number: int) -> Path:
         student, used = self.student, torch.cat([rows, self.val])
         faces = [student.bank.faces[row].key for row in used.tolist()]
-        name = digest([student.name, asdict(student.plan), number, faces, [c[used].tolist() for c in self.labels[:5]]])
-        student.checkpoints.append(student.bank.cache.folder / f"checkpoint-{name[:16]}.pt")
+        student.history = digest(
+            [
+                student.history,
+                student.name,
+                asdict(student.plan),
+                number,
+                faces,
+                [c[used].tolist() for c in self.labels[:5]],
+            ]
+        )
+        student.checkpoints.append(student.bank.cache.folder / f"checkpoint-{student.history[:16]}.pt")
         return student.checkpoints[-1]

@@ -142,6 +142,11 @@ def malli(lesson: Lesson) -> nn.Module:
     return Ensemble([lesson.learn(Softmax(lesson.neck(), _within_spread, "mean", bins=bins)) for bins in shifted])
 
 
+def dagher(lesson: Lesson) -> nn.Module:
+    _fix_features(lesson)
+    return lesson.best(lesson.learn(BinaryTree(lesson.neck(), years)) for years in (3, 5, 10))
+
+
 def kjaerran(lesson: Lesson) -> nn.Module:
     return lesson.learn(Softmax(lesson.neck(), _onehot, "mean", bins=kjaerran_bins()))
 
@@ -199,7 +204,7 @@ def raman(lesson: Lesson) -> nn.Module:
 
 
 def _fix_features(lesson: Lesson) -> None:
-    """Where a recipe's first fit is not about age, the shared backbone is tuned on age before it."""
+    """Tunes the shared backbone on age, for a recipe whose own first fit must not."""
     if lesson.student.may_tune:
         _dex(lesson)
 
@@ -270,7 +275,7 @@ RECIPES: dict[str, Recipe] = {
     "dex": _several(_dex),
     "residual-dex": residual_dex,
     "malli": malli,
-    "dagher": lambda lesson: lesson.best(lesson.learn(BinaryTree(lesson.neck(), years)) for years in (3, 5, 10)),
+    "dagher": dagher,
     "kjaerran": kjaerran,
     "lu": lu,
     "raman": raman,

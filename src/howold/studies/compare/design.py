@@ -17,6 +17,7 @@ EVERYONE, TREATED, CONTROL = "all", "treated", "control"
 
 _CONTROL_NAMES = {CONTROL, "controls", "placebo", "sham"}
 _SIDE_WORD = re.compile(r"(?<![^\W\d_])(before|after|pre|post)(?![^\W\d_])")
+_VIEW_WORDS = re.compile(r"front(al)?|left|right|side|profile|oblique|smil(e|ing)|neutral|[\W\d_]")
 _COLUMNS = {
     "file": ("before", "before_file", "before_photo", "before_image", "pre", "baseline", *FILE_HEADINGS),
     "after": ("after", "after_file", "after_photo", "after_image", "post", "follow_up"),
@@ -85,6 +86,11 @@ def from_paths(
     if one_person is None and not control:
         if paired == 1 < len(people):
             raise DataError(f"just one name is in both {before} and {after}; add --one-person if all photos show one")
+        stems = {_VIEW_WORDS.sub("", subject.name) for subject in people}
+        if paired > 1 and len(stems) == 1:  # read as a study, one sitting's light would pass for a change in everyone
+            raise DataError(
+                "the names differ only by a number or a view; add --one-person or, for many people, --study"
+            )
         one_person = paired < 2
     if one_person:
         person = Subject("", [p for s in people for p in s.before], [p for s in people for p in s.after])
@@ -103,7 +109,9 @@ def _by_name(
     before: PathLike, after: PathLike, group: str, on_skip: OnSkip | None
 ) -> tuple[list[Subject], list[LeftOut]]:
     places = [Path(before).resolve(), Path(after).resolve()]
-    if any(outer in inner.parents for outer, inner in (places, places[::-1])):
+    if (places[0] == places[1] and places[0].is_dir()) or any(
+        outer in inner.parents for outer, inner in (places, places[::-1])
+    ):
         raise DataError(f"{before} and {after} overlap, so some photos would be on both sides")
     people: dict[str, Subject] = {}
     left_out = []
@@ -200,6 +208,8 @@ class _RowReader:
         for file, folder, photos in zip(files, self._folders, (subject.before, subject.after), strict=True):
             if file:
                 photo = Path(folder, file.replace("\\", "/"))
+                if photo.is_dir():
+                    raise ValueError(f"{file} is a folder; give each of its photos a row")
                 if (owner := self.owners.setdefault(photo, subject)) is not subject:
                     raise ValueError(f"{file} is listed for both {owner.name} and {name}")
                 if str(photo) not in photos:

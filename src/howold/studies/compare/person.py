@@ -74,6 +74,8 @@ def compare_ages(
     if seen.freedom:
         taken = "separate occasions" if separate_occasions else "one sitting a side, which averages out only in part"
         notes.append(f"The repeat photos, which vary by {seen.variance**0.5:.1f} years, count too, as {taken}.")
+    if noise is None:
+        notes[0] += " Another model's may be larger, which would make this interval too narrow."
     if noise is None and min(start, end) < _ADULT:
         notes.append("This face reads as under 18, where that noise was not measured.")
     return Change.of(end - start, uncertainty, level, before=start, after=end, notes=tuple(notes))

@@ -77,7 +77,11 @@ def explain(
     cells = regions(model.view, grid)
     found = estimator.find_faces(picture)
     if not 1 <= face <= len(found):
-        raise PictureError(f"there is no face {face}: the picture has {len(found)}" if found else "no face was found")
+        raise PictureError(
+            f"there is no face {face}: the picture has {len(found)}"
+            if found
+            else "no face was found that is large enough to judge"
+        )
     chosen, notes = found[face - 1], []
     if len(found) > 1:
         notes.append(f"This is face {face} of {len(found)}, counting from the largest.")

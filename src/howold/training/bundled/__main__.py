@@ -19,7 +19,9 @@ class _Printing(Reporter):
         click.echo(text, err=True)
 
 
-def _start(checkpoints: Path) -> tuple[Cache, Reporter]:
+def _start(checkpoints: Path, name: str) -> tuple[Cache, Reporter]:
+    if (path := checkpoints / f"{name}.safetensors").exists():
+        raise click.UsageError(f"{path} exists; move it away, or train into another folder")
     return Cache(checkpoints / "howold-cache"), _Printing() if join_processes() == 0 else Reporter()
 
 
@@ -39,7 +41,7 @@ def age(
     checkpoints: Path, data: Path, teacher: str, steps: tuple[int, int], batch_size: int, limit: int | None
 ) -> None:
     """Tune a teacher on age, and distil it into MobileNetV3."""
-    distil(data, checkpoints / "age.safetensors", teacher, steps, batch_size, limit, *_start(checkpoints))
+    distil(data, checkpoints / "age.safetensors", teacher, steps, batch_size, limit, *_start(checkpoints, "age"))
 
 
 @commands.command()
@@ -50,7 +52,9 @@ def age(
 @_limit
 def detector(checkpoints: Path, data: Path, steps: int, batch_size: int, limit: int | None) -> None:
     """Train the face detector from scratch."""
-    train_detector(data, checkpoints / "detector.safetensors", steps, batch_size, limit, *_start(checkpoints))
+    train_detector(
+        data, checkpoints / "detector.safetensors", steps, batch_size, limit, *_start(checkpoints, "detector")
+    )
 
 
 @commands.command()

@@ -86,7 +86,9 @@ def train_detector(
 
     def loss_on(some: Sequence[Scene], seeds: Sequence[int]) -> Tensor:
         views = map_list(lambda n: scenes.view(some[n], faceless, np.random.default_rng(seeds[n])), range(len(some)))
-        pixels = torch.from_numpy(np.stack([np.asarray(image) for image, _ in views])).permute(0, 3, 1, 2).to(device) / 255
+        pixels = (
+            torch.from_numpy(np.stack([np.asarray(image) for image, _ in views])).permute(0, 3, 1, 2).to(device) / 255
+        )
         cells = network(augment(pixels, warp=False, erase=False) if network.training else pixels)
         return detection_loss(cells, torch.stack([assign(faces) for _, faces in views]).to(device))
 

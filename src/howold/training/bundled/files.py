@@ -54,8 +54,7 @@ def write_files(checkpoints: Path, data: Path, out: Path) -> Calibration:
 
     detector, checkpoint = FaceNet(), checkpoints / "detector.safetensors"
     detector.load_state_dict(load_file(checkpoint))
-    graph = export.to_onnx(detector, max(STRIDES), any_multiple=True)
-    export.save(graph, _signed(DETECTOR_CARD, checkpoint), out / "detector.onnx")
+    detector_file = export.to_onnx(detector, max(STRIDES), any_multiple=True), _signed(DETECTOR_CARD, checkpoint)
 
     network, checkpoint = AgeNet(BUNDLED_BACKBONE), checkpoints / "age.safetensors"
     network.backbone.load_state_dict(load_file(checkpoint))
@@ -65,6 +64,7 @@ def write_files(checkpoints: Path, data: Path, out: Path) -> Calibration:
         export.save(graph, card, uncalibrated := Path(scratch, "age.onnx"))
         calibration = fit_calibration(uncalibrated, datasets)
     export.save(graph, card | {"calibration": asdict(calibration)}, out / "age.onnx", fingerprints)
+    export.save(*detector_file, out / "detector.onnx")
     return calibration
 
 

@@ -14,8 +14,9 @@ class Cache:
     def __init__(self, folder: Path) -> None:
         self.folder, self._lock = folder, threading.Lock()
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / ".gitignore").write_text("*\n")  # it holds faces
+            if not folder.exists():
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / ".gitignore").write_text("*\n")  # it holds faces
             self._db = sqlite3.connect(folder / "faces-1.sqlite", timeout=600, check_same_thread=False)
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = NORMAL")

@@ -23,6 +23,7 @@ from howold.training.parts.records import Labels
 from howold.training.progress import Reporter
 
 ATTRIBUTES = {"gender": ("gender", "sex"), "race": ("race", "ethnicity")}
+_SPELLINGS = {"m": "male", "man": "male", "f": "female", "woman": "female"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +40,8 @@ class Face:
         return np.array(self.landmarks).view(np.complex128)
 
     def attribute(self, name: str) -> str | None:
-        return next((self.sample.groups[c].casefold() for c in ATTRIBUTES[name] if c in self.sample.groups), None)
+        value = next((self.sample.groups[c].casefold() for c in ATTRIBUTES[name] if c in self.sample.groups), None)
+        return _SPELLINGS.get(value or "", value)
 
 
 def find_faces(dataset: DataSet, target: str | None, cache: Cache, reporter: Reporter) -> list[Face]:
@@ -99,7 +101,7 @@ def labels_of(faces: Sequence[Face], target: str) -> Labels:
         column(
             [(b[0] + min(b[1], b[0] + 20)) / 2 if b else s.label(target) for s, b in zip(samples, bands, strict=True)]
         ),
-        column([sample.apparent_std if target == "apparent" else None for sample in samples]),
+        column([(sample.apparent_std or None) if target == "apparent" else None for sample in samples]),
         column([band or (None, None) for band in bands]),
         classes("gender"),
         classes("race"),
