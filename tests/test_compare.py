@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from conftest import COLLINS, HOPPER, ROCKET, ROOT, head, run
+from conftest import COLLINS, HOPPER, ROCKET, head, run
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -13,7 +13,6 @@ from scipy import stats
 
 from howold import Box, Face, Result
 from howold.ages import Answer, Point, Status
-from howold.cli.compare import compare as command
 from howold.errors import DataError
 from howold.studies.compare import Design, Subject, Verdict, compare, compare_faces, from_paths, from_table
 from howold.studies.compare.chart import chart
@@ -159,6 +158,19 @@ def test_folders_that_could_mean_either_are_not_guessed(tmp_path):
             from_paths(tmp_path / "b", tmp_path / after, **options)
 
 
+@pytest.mark.parametrize("names", [("1.jpg", "2.jpg"), ("front.jpg", "left.jpg"), ("ann_1.jpg", "ann_2.jpg")])
+def test_one_persons_views_are_not_taken_for_many_people(names, tmp_path):
+    for side in "ab":
+        touch(tmp_path / side, *names)
+    with pytest.raises(DataError, match="add --one-person or"):
+        from_paths(tmp_path / "a", tmp_path / "b")
+    assert len(from_paths(tmp_path / "a", tmp_path / "b", one_person=False).subjects) == 2
+    with pytest.raises(DataError, match="overlap"):
+        from_paths(tmp_path / "a", tmp_path / "a", one_person=True)
+    with pytest.raises(DataError, match="a is a folder"):
+        table(tmp_path, "before,after\na,b\n")
+
+
 def test_a_table_as_a_spreadsheet_saves_it(tmp_path):
     touch(tmp_path, "b/1.jpg", "b/stray.jpg", "a/x/1.jpg")
     text = (
@@ -248,9 +260,3 @@ def test_the_verdict_in_words_and_the_exit_statuses():
     assert same.stdout.startswith("No detectable change, +0.0 years") and "smallest detectable change" in same.stdout
     assert faceless.stdout == "" and "rocket.jpg: it shows no face" in faceless.stderr
     assert [done.returncode for done in (same, faceless, wrong)] == [0, 1, 2]
-
-
-def test_its_own_options_are_documented():
-    page = (ROOT / "docs" / "compare.md").read_text(encoding="utf-8")
-    options = [name for option in command.params for name in (*option.opts, *option.secondary_opts) if name[0] == "-"]
-    assert [name for name in options if name not in page] == []

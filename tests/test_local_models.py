@@ -23,6 +23,20 @@ def test_smolvlm_gives_the_same_in_a_batch_as_alone():
     assert [raw["text"] for raw in model.backend.run(questions)] == [exchange.reply.text for exchange in alone]
 
 
+def test_an_adapter_is_merged_as_peft_would_apply_it():
+    import peft
+    import safetensors.torch
+    import torch
+
+    backend, layer = howold.load_model(SMOL, dtype="float32").backend, "model.text_model.layers.0.self_attn.q_proj"
+    config = peft.LoraConfig(r=8, lora_alpha=8, target_modules=[layer], init_lora_weights=False)
+    tuned = peft.inject_adapter_in_model(config, backend.load())
+    backend.adapt(safetensors.torch.save({name: w.data for name, w in tuned.named_parameters() if w.requires_grad}))
+    probe, theirs = torch.ones(1, 576), tuned.get_submodule(layer)
+    assert torch.allclose(backend.load().get_submodule(layer)(probe), theirs(probe), atol=1e-3)
+    assert not torch.allclose(theirs.base_layer(probe), theirs(probe), atol=1e-2)
+
+
 def test_siglip_tells_old_from_young():
     estimator = howold.Estimator("siglip:google/siglip2-base-patch16-224")
     (old,), (young,) = estimator.stream([HOPPER, COLLINS])

@@ -22,6 +22,7 @@ import torch
 
 from howold.training import course, export, train
 from howold.training.data import splits
+from howold.training.data.cache import Cache
 from howold.training.plan import Plan
 from howold.training.progress import Reporter
 from howold.training.recipes import RECIPES
@@ -213,6 +214,25 @@ def test_a_comparison_is_a_run(photos, tmp_path):
     figures = json.loads((tmp_path / "run" / "metrics.json").read_text(encoding="utf-8"))
     assert list(figures)[2] == "constant guess" and figures["svr"]["ahead_of"]["constant guess"]["real"], done.stderr
     assert figures["svr"]["n"] > 100 and figures["svr"]["interval_coverage"] > 80
+
+
+def test_a_cache_in_a_users_folder_leaves_their_files(tmp_path):
+    (tmp_path / ".gitignore").write_text("mine")
+    Cache(tmp_path)
+    assert (tmp_path / ".gitignore").read_text() == "mine"
+
+
+def test_another_first_stage_never_resumes_from_this_ones_checkpoint(photos, tmp_path):
+    header, *rows = (photos / "labels.csv").read_text().splitlines()
+    for name, part in (("a", rows[:20]), ("b", rows[20:40]), ("main", rows[40:])):
+        (tmp_path / f"{name}.csv").write_text("\n".join([header, *(f"{photos / row}" for row in part)]))
+    used = []
+    for name in "ab":
+        stages = {"pretraining": [read_dataset(tmp_path / f"{name}.csv")]}
+        taken = take(tmp_path / "main.csv", sets=stages, backbone="kjaerran", side=32, epochs=1)
+        taken.fit("l1", taken.train)
+        used += taken.checkpoints
+    assert len(set(used)) == 4
 
 
 def test_a_first_stage_is_learnt_from(photos, tmp_path):

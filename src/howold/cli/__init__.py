@@ -51,3 +51,4 @@ def commands() -> None:
     # and Pillow's remarks on odd metadata, which name no file, can be dropped.
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # it refuses at twice this
     warnings.filterwarnings("ignore", module=r"PIL\.")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")

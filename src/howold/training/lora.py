@@ -54,8 +54,10 @@ def train_lora(course: Course, train: Rows, val: Rows, path: Path | None) -> tup
         turns, reply = conversation(question(row)), [{"type": "text", "text": f"{ages[row]:.0f}"}]
         asked = backend.encode([turns])["input_ids"].shape[1]
         inputs = backend.encode([[*turns, {"role": "assistant", "content": reply}]], to_be_answered=False)
-        wanted = inputs["input_ids"][0, asked:]
-        return cross_entropy(model(**inputs, logits_to_keep=len(wanted) + 1).logits[0, :-1].float(), wanted)
+        tokens = inputs["input_ids"][0, asked:]
+        logits = model(**inputs, logits_to_keep=len(tokens) + 1).logits[0].float()
+        length = backend.reply_length(tokens.tolist()) or len(tokens)  # what a template adds after the end is no reply
+        return cross_entropy(logits[:length], tokens[:length])
 
     answers: list[list[float | None]] = []
 

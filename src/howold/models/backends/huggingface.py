@@ -74,9 +74,13 @@ class HuggingFace(LocalBackend):
             for n, ids in enumerate(new_ids)
         ]
 
+    def reply_length(self, ids: list[int]) -> int | None:
+        """Up to and with the token that ends a reply; None if there is none."""
+        ends = torch.tensor(self.model.generation_config.eos_token_id)
+        return next((n + 1 for n, token in enumerate(ids) if token in ends), None)
+
     def _raw(self, ids: list[int], rivals: list[tuple[torch.Tensor, torch.Tensor]], tokens_in: int) -> Raw:
-        decode, ends = self._processor.tokenizer.decode, torch.tensor(self.model.generation_config.eos_token_id)
-        length = next((n + 1 for n, token in enumerate(ids) if token in ends), None)
+        decode, length = self._processor.tokenizer.decode, self.reply_length(ids)
         return {
             "text": decode(ids[:length], skip_special_tokens=True).strip(),
             "finished": length is not None,

@@ -16,7 +16,6 @@ from howold.models.settings import Settings
 
 with needs_extra("hf"):
     import torch
-    import transformers
 
     from howold.models.hardware import best_device, best_dtype, pin
 
@@ -75,7 +74,6 @@ class LocalBackend(Backend):
             del self._waiting[next(n for n, (_, reply) in enumerate(list(self._waiting)) if reply is entry[1])]
         try:
             if self.model is None:
-                transformers.logging.disable_progress_bar()
                 self.model = self.load()
             start = time.perf_counter()
             with torch.inference_mode():
