@@ -77,7 +77,9 @@ def main(data: Path) -> None:
         for count, options in ((500, []), (500, ["--frozen"]), (1600, ["--frozen"])):
             out = Path(scratch, str(len(rows)), "mine.onnx")
             seconds, peak = howold("train", folder, "--limit", count, "--out", out, *options)
-            rows.append([f"`train {' '.join(options)}` on {count:,} photos", f"{seconds:.0f} s", f"{peak:.0f} MB"])
+            rows.append(
+                [f"`{' '.join(['train', *options])}` on {count:,} photos", f"{seconds:.0f} s", f"{peak:.0f} MB"]
+            )
         click.echo(table("The whole command, with an empty cache", ["", "Time", "Peak memory"], rows))
 
         dataset = read_dataset(folder)

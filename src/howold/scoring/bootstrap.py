@@ -17,7 +17,7 @@ People = NDArray[np.intp]
 
 DRAWS = 2000
 _FEWEST_PEOPLE = 5
-_CELLS_AT_ONCE = 4_000_000
+_CELLS_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,7 @@ class Store:
                 f"{path} has format {version} and this howold reads up to {FORMAT_VERSION}; upgrade howold"
             )
         self._db.execute("PRAGMA journal_mode = WAL")
+        self._db.execute("PRAGMA synchronous = NORMAL")  # a reply survives a kill at once, without a wait for the disk
         self._db.executescript("BEGIN EXCLUSIVE; COMMIT;" if tables else _SCHEMA)
 
     def _run(self, statement: str, *values: Any) -> list[Any]:
