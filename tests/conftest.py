@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,9 @@ import howold
 
 # The test files share the cores already.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ROOT = Path(__file__).parent.parent
 HOPPER, COLLINS, ROCKET = (ROOT / "examples" / f"{name}.jpg" for name in ("grace_hopper", "eileen_collins", "rocket"))
