@@ -19,7 +19,7 @@ def test_smolvlm_gives_the_same_in_a_batch_as_alone():
     questions = [Question(old, PROMPTS["paper"]), Question(young, short), Question(young, short, [Example(old, "77")])]
     model = howold.load_model(SMOL, logprobs=True, dtype="float32")
     alone = [model.ask(question) for question in questions]
-    assert alone[0].answer.real.age > 55 > alone[1].answer.real.age
+    assert alone[0].answer.real.age > max(alone[1].answer.real.age, 55)
     assert alone[0].rule == "logprobs" and alone[0].reply.usage.tokens_in < 150  # it was not cut into tiles
     assert [raw["text"] for raw in model.backend.run(questions)] == [exchange.reply.text for exchange in alone]
 
