@@ -18,6 +18,12 @@ Band = tuple[int, int]
 ADIENCE_BANDS: tuple[Band, ...] = ((0, 2), (4, 6), (8, 12), (15, 20), (25, 32), (38, 43), (48, 53), (60, 100))
 
 
+def band_middle(band: Band) -> float:
+    """Of its first twenty years, since an open band such as 70+ is mostly those."""
+    first, last = band
+    return (first + min(last, first + 20)) / 2
+
+
 def nearest_band(age: ArrayLike, bands: Sequence[Band]) -> NDArray[np.intp]:
     """The index of the band that holds each age or, for an age between bands, of the nearest."""
     boundaries = [(below[1] + above[0]) / 2 for below, above in pairwise(bands)]
@@ -50,10 +56,7 @@ class Sample:
     @property
     def any_age(self) -> float:
         """The real age, or else the apparent one, or else the middle of the band."""
-        first, last = self.band or (0, 0)
-        return next(
-            age for age in (self.age, self.apparent_age, (first + min(last, first + 20)) / 2) if age is not None
-        )
+        return next(age for age in (self.age, self.apparent_age, band_middle(self.band or (0, 0))) if age is not None)
 
 
 @dataclass(frozen=True)

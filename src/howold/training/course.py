@@ -22,7 +22,7 @@ from howold.studies.calibrate import NO_MINORS
 from howold.training.bank import Bank
 from howold.training.catalogue import METHODS
 from howold.training.data.cache import Cache
-from howold.training.data.faces import ATTRIBUTES, Face, crops, find_faces, labels_of
+from howold.training.data.faces import ATTRIBUTES, Face, find_faces, labels_of
 from howold.training.data.splits import Rows, apart_from, groups_of, hold_out
 from howold.training.lesson import Lesson, Student
 from howold.training.parts.backbones import OWN, PAPERS, load_backbone
@@ -67,9 +67,7 @@ class System:
         return Correction.fit(self.estimates(self.lesson.val), ages.tolist(), keep_ages=True)
 
     def val_error(self) -> float:
-        return float(
-            (self.lesson.ages(self.predictor, self.lesson.val) - self.lesson.labels.age[self.lesson.val]).abs().mean()
-        )
+        return self.lesson.val_error(self.predictor)
 
 
 class Course:
@@ -144,7 +142,7 @@ class Course:
         model = bundled_model()
 
         def estimate(row: int) -> Estimate:
-            pixels = crops([self.faces[row]], model.view, self.cache)[0].permute(1, 2, 0).numpy()
+            pixels = self.faces[row].crop(model.view, self.cache)
             return getattr(model.answer(Image.fromarray(pixels)), self.target)
 
         return list(map_in_order(estimate, rows))

@@ -148,8 +148,11 @@ class Lesson:
     def ages(self, predictor: nn.Module, rows: Tensor) -> Tensor:
         return torch.cat([guess.age for guess in self.guesses(predictor, rows)]).cpu()
 
+    def val_error(self, predictor: nn.Module) -> float:
+        return float((self.ages(predictor, self.val) - self.labels.age[self.val]).abs().mean())
+
     def best(self, predictors: Iterable[nn.Module]) -> nn.Module:
-        return min(predictors, key=lambda p: float((self.ages(p, self.val) - self.labels.age[self.val]).abs().mean()))
+        return min(predictors, key=self.val_error)
 
     def nearest(self, distance: Tensor) -> "Lesson":
         """The faces at distance 0 and, where those are too few, the nearest others."""

@@ -23,7 +23,6 @@ from howold.models.reading import read_age
 from howold.models.wrapper import Wrapper
 from howold.training import loop
 from howold.training.course import Course
-from howold.training.data.faces import crops
 from howold.training.data.splits import Rows
 
 _SCHEDULE = loop.Schedule(epochs=3, batch_size=4, rate=5e-4, patience=2, weight_decay=0)
@@ -47,7 +46,7 @@ def train_lora(course: Course, train: Rows, val: Rows, path: Path | None) -> tup
         weight.data = weight.data.float()
 
     def question(row: int) -> Question:
-        pixels = crops([course.faces[row]], AskedModel.view, course.cache)[0].permute(1, 2, 0).numpy()
+        pixels = course.faces[row].crop(AskedModel.view, course.cache)
         return Question(Image.fromarray(pixels), _PROMPT)
 
     def reply_loss(row: int) -> Tensor:

@@ -15,7 +15,6 @@ from howold.network import Network
 from howold.training import export
 from howold.training.catalogue import LORA, METHODS
 from howold.training.course import Course, System
-from howold.training.data.faces import crops
 from howold.training.parts.backbones import OWN, PAPERS
 
 _MOST_DISAGREEMENT = 0.5  # years, for the median face: a hard gate may flip for one
@@ -106,7 +105,7 @@ def save_model(course: Course, system: System, method: str, path: Path) -> None:
     with replacing(path) as partial:
         export.save(graph, card, partial, known)
         network = Network(partial, "age")
-        pixels = crops([course.faces[row] for row in rows.tolist()], view, bank.cache).permute(0, 2, 3, 1).numpy()
+        pixels = [course.faces[row].crop(view, bank.cache) for row in rows.tolist()]
         found = np.array([estimate_of(network(crop)[0]).age for crop in pixels])
         if not np.median(abs(found - expected)) <= _MOST_DISAGREEMENT:
             raise HowoldError(f"the export of {name} does not agree with what was trained, so {path} was not written")

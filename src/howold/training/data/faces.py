@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from howold import __version__
 from howold.datasets import DataSet, Sample
+from howold.datasets.dataset import band_middle
 from howold.errors import PictureError
 from howold.faces import Detector, Framing, subject
 from howold.media import open_picture
@@ -38,6 +40,12 @@ class Face:
     @property
     def points(self) -> np.ndarray:
         return np.array(self.landmarks).view(np.complex128)
+
+    def crop(self, view: Framing, cache: Cache) -> NDArray[np.uint8]:
+        """RGB bytes, [side, side, 3]."""
+        if not (pixels := cache.get(key := f"{self.key} {view}")):
+            cache.put([(key, pixels := view.crop(open_picture(self.path), self.points).tobytes())])
+        return np.frombuffer(pixels, np.uint8).reshape(view.side, view.side, 3)
 
     def attribute(self, name: str) -> str | None:
         value = next((self.sample.groups[c].casefold() for c in ATTRIBUTES[name] if c in self.sample.groups), None)
@@ -74,12 +82,7 @@ def find_faces(dataset: DataSet, target: str | None, cache: Cache, reporter: Rep
 
 def crops(faces: Sequence[Face], view: Framing, cache: Cache) -> Tensor:
     """RGB bytes, [faces, 3, side, side], with the channels last in memory."""
-    pixels = np.empty((len(faces), view.side, view.side, 3), np.uint8)
-    for row, face in zip(pixels, faces, strict=True):
-        if not (crop := cache.get(key := f"{face.key} {view}")):
-            cache.put([(key, crop := view.crop(open_picture(face.path), face.points).tobytes())])
-        row.reshape(-1)[:] = np.frombuffer(crop, np.uint8)
-    return torch.from_numpy(pixels).permute(0, 3, 1, 2)
+    return torch.from_numpy(np.stack([face.crop(view, cache) for face in faces])).permute(0, 3, 1, 2)
 
 
 def labels_of(faces: Sequence[Face], target: str) -> Labels:
@@ -98,9 +101,7 @@ def labels_of(faces: Sequence[Face], target: str) -> Labels:
     samples = [face.sample for face in faces]
     bands = [s.band if target == "real" and s.age is None else None for s in samples]
     return Labels(
-        column(
-            [(b[0] + min(b[1], b[0] + 20)) / 2 if b else s.label(target) for s, b in zip(samples, bands, strict=True)]
-        ),
+        column([band_middle(b) if b else s.label(target) for s, b in zip(samples, bands, strict=True)]),
         column([(sample.apparent_std or None) if target == "apparent" else None for sample in samples]),
         column([band or (None, None) for band in bands]),
         classes("gender"),
