@@ -131,7 +131,7 @@ class Course:
         may_tune = name != "none" and (name in PAPERS or not frozen)
         student = Student(bank, plan, self.target, method, may_tune, self.checkpoints, bank.backbone.weights or "")
         train_rows, val_rows, auxiliary, *stages = map(torch.tensor, (train, val, self._auxiliary, *self._stages))
-        lesson = Lesson(student, student.seen, self.labels, train_rows, val_rows, auxiliary, stages)
+        lesson = Lesson(student, student.seen, self.labels, self.groups, train_rows, val_rows, auxiliary, stages)
         torch.manual_seed(self.plan.seed)
         predictor = RECIPES[method](lesson).eval()
         if name in PAPERS and name != "none" and student.bank is bank:

@@ -14,6 +14,7 @@ from howold.models.backend import digest
 from howold.training import loop
 from howold.training.bank import Bank
 from howold.training.data.augment import augment
+from howold.training.data.splits import Rows, folds
 from howold.training.parts.heads import Head
 from howold.training.parts.necks import Mlp, Neck, Standardised
 from howold.training.parts.records import Labels, Seen
@@ -30,6 +31,7 @@ _TUNING = loop.Schedule(epochs=6, batch_size=16, rate=1e-4)
 _TUNING_BUNDLED = replace(_TUNING, rate=2e-5)  # its weights are small, with batch normalisation folded in
 _FROM_SCRATCH = loop.Schedule(epochs=30, batch_size=32, rate=1e-3)
 _NEW_HEAD_RATE = 1e-3
+_MOST_JUDGES = 30  # parts of the held-out people, whose agreement shows whether an epoch is really worse
 _FEWEST_STEPS = 16  # in an epoch of a head, or a small set would leave it half trained
 
 
@@ -65,6 +67,8 @@ class Lesson:
     seen: Callable[[Tensor], Seen]
     labels: Labels
     """Of every face in the bank; the other fields are rows of it."""
+    people: Rows
+    """The same number for the faces of one person."""
     train: Tensor
     val: Tensor
     auxiliary: Tensor
@@ -90,7 +94,9 @@ class Lesson:
         """Trains it by gradients. `rate` multiplies its learning rate, for one that starts well."""
         student, tunes = self.student, self.student.may_tune
         schedule = (_TUNING if student.bank.backbone.weights else _FROM_SCRATCH) if tunes else _HEAD
+        judges = [self.val]
         if schedule is _TUNING:
+            judges = [self.val[part] for part in folds(self.people[self.val.numpy()], _MOST_JUDGES, 0)]
             schedule = _TUNING_BUNDLED if student.bank.backbone.age_layer else _TUNING
             rate *= _NEW_HEAD_RATE / schedule.rate
         if (
@@ -107,8 +113,8 @@ class Lesson:
             with loop.half_precision(bank.device):
                 return bank.backbone(pixels)
 
-        def error() -> float:
-            parts = self.val.split(16 if tunes else 512)
+        def share_of_error(rows: Tensor) -> float:
+            parts = rows.split(16 if tunes else 512)
             return sum(
                 len(r) * float(head.error(s := look(r), self.labels.rows(r).to(s.features))) for r in parts
             ) / len(self.val)
@@ -123,7 +129,7 @@ class Lesson:
             loop.fit(
                 nn.ModuleList([head, bank.backbone] if tunes else [head]),
                 loss,
-                error,
+                lambda: list(map(share_of_error, judges)),
                 self._weights(rows),
                 replace(schedule, steps=steps, seed=1000 * student.plan.seed + number),
                 bank.reporter,

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from scipy.special import stdtrit
 from torch import Tensor, distributed, nn
 
 from howold.errors import HowoldError
@@ -51,7 +52,7 @@ def join_processes() -> int:
 def fit(
     module: nn.Module,
     loss: Callable[[Tensor, float], Tensor],
-    error: Callable[[], float],
+    error: Callable[[], float | list[float]],
     weights: Tensor,
     schedule: Schedule,
     reporter: Reporter,
@@ -62,6 +63,8 @@ def fit(
 ) -> None:
     """Leaves `module` as it was at its least `error`, which may be as it came.
 
+    An `error` may come as shares to add up, each of other people. A later epoch is then preferred unless they agree
+    that it is worse: a few people would otherwise choose by their own luck.
     `loss` is given the rows of a batch, drawn as often as `weights` say, and the share of training that is done.
     `rates` multiplies the learning rate for parts of the module.
     """
@@ -83,24 +86,25 @@ def fit(
     def snapshot() -> dict[str, Tensor]:
         return {name: value.clone() for name, value in module.state_dict().items() if name not in frozen}
 
-    def held_out_error() -> float:
+    def held_out_error() -> Tensor:
         module.eval()
         with torch.no_grad():
-            value = torch.tensor(error(), device=trained[0].device)
+            value = torch.tensor(error(), device=trained[0].device).view(-1)
         if processes > 1:
             distributed.broadcast(value, 0)  # all must stop at the same epoch
-        return float(value)
+        return value
 
     if checkpoint and checkpoint.exists():
         state: dict[str, Any] = torch.load(checkpoint, map_location=trained[0].device, weights_only=True)
         module.load_state_dict(state["now"], strict=False)
         optimizer.load_state_dict(state["optimizer"])
-        best, history = state["best"], [Epoch(*epoch) for epoch in state["history"]]
+        best, least, history = state["best"], state["least"], [Epoch(*epoch) for epoch in state["history"]]
         reporter.tell(f"{title}: resuming after epoch {len(history) - 1}.")
     else:
         for value in module.state_dict().values() if processes > 1 else ():
             distributed.broadcast(value, 0)
-        best, history = snapshot(), [Epoch(math.nan, held_out_error())]
+        best, least = snapshot(), held_out_error()
+        history = [Epoch(math.nan, float(least.sum()))]
         if checkpoint:
             reporter.tell(f"{title}: held-out error {history[0].error:.3f} at the start")
 
@@ -126,10 +130,14 @@ def fit(
             nn.utils.clip_grad_norm_(trained, 5.0, foreach=True)
             optimizer.step()
             total = total + value.detach()
-        history.append(Epoch(float(total) / steps, held_out_error()))
+        shares = held_out_error()
+        history.append(Epoch(float(total) / steps, float(shares.sum())))
         if not math.isfinite(history[-1].loss):
             raise HowoldError(f"{title}: the loss is no longer finite in epoch {epoch}; try a lower --learning-rate")
-        best = snapshot() if _best_epoch(history) == epoch else best
+        if _best_epoch(history) == epoch:
+            best, least = snapshot(), shares
+        elif _could_be_luck(shares - least):
+            best = snapshot()
         if checkpoint and rank == 0:
             reporter.tell(
                 f"{title}: epoch {epoch}, loss {history[-1].loss:.3f}, held-out error {history[-1].error:.3f}"
@@ -138,6 +146,7 @@ def fit(
                 "now": snapshot(),
                 "optimizer": optimizer.state_dict(),
                 "best": best,
+                "least": least,
                 "history": list(map(tuple, history)),
             }
             with replacing(checkpoint) as partial:
@@ -163,6 +172,11 @@ def _draw(weights: Tensor, batches: int, size: int) -> Tensor:
 
 def _best_epoch(history: list[Epoch]) -> int:
     return min(range(len(history)), key=lambda epoch: history[epoch].error)
+
+
+def _could_be_luck(gaps: Tensor) -> bool:
+    """By a one-sided t-test at 5%."""
+    return len(gaps) > 1 and bool(gaps.mean() <= stdtrit(len(gaps) - 1, 0.95) * gaps.std() / len(gaps) ** 0.5)
 
 
 def _share_gradients(parameters: list[nn.Parameter], processes: int) -> None:
