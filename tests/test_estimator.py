@@ -1,6 +1,7 @@
 import io
 import itertools
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from PIL import Image, ImageFilter, ImageSequence
 
 import howold
 from howold.network import BUNDLED, choose_provider
+from howold.parallel import usable_cores
 
 
 def test_the_example_gives_its_stored_answer(hopper_face):
@@ -206,3 +208,24 @@ def test_a_gpu_is_used_only_when_asked_for_and_never_silently_dropped():
 
 def test_the_bundled_files_are_small_enough_to_ship():
     assert sum(path.stat().st_size for path in BUNDLED.glob("*.onnx")) < 25e6
+
+
+def test_an_error_names_its_file():
+    with pytest.raises(howold.PictureError, match=r"nowhere\.jpg"):
+        howold.estimate("nowhere.jpg")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork") or usable_cores() < 2, reason="needs fork and two cores")
+def test_a_second_core_changes_no_answer_and_hangs_no_forked_child():
+    script = f"""
+import os, howold
+from howold.network import BUNDLED, _on_two_cores
+def ages(): return [howold.estimate({str(HOPPER)!r})[0].age for _ in range(5)]
+alone = ages()
+assert _on_two_cores.cache_info().currsize == 2
+for kind in ("age", "detector"): _on_two_cores(BUNDLED / f"{{kind}}.onnx").result()
+assert max(abs(age - alone[0]) for age in ages()) < 1e-3
+if os.fork(): assert os.wait()[1] == 0
+else: ages()
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=120, check=False).returncode == 0

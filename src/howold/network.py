@@ -2,11 +2,15 @@
 
 import json
 import os
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, partial
+from itertools import count
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +29,10 @@ GPU_PROVIDERS = {
 }
 DEVICES = ("cpu", "gpu", *GPU_PROVIDERS)
 
+Loaded = TypeVar("Loaded")
+_second_core = ContextVar("second_core", default=False)
+_CALLS_ON_ONE_CORE = 3  # a program that reads one photo would gain nothing by loading the network again
+
 
 class Network:
     """Runs a file's network on RGB bytes; scaling and normalisation are part of its graph. Thread-safe."""
@@ -36,20 +44,61 @@ class Network:
 
     def __call__(self, pixels: NDArray[np.uint8], output: str = "output") -> NDArray[np.float32]:
         """That output for one picture of shape [height, width, 3]."""
-        return self._session.run([output], {"pixels": pixels[None]})[0][0]
+        return self._runner().run([output], {"pixels": pixels[None]})[0][0]
 
     def metadata(self, key: str) -> str | None:
         return self._session.get_modelmeta().custom_metadata_map.get(key)
+
+    def _runner(self) -> Any:
+        return self._session
+
+
+class _BundledOnCpu(Network):
+    """Inside `second_core`, it runs from a second session that splits each layer between two threads."""
+
+    def __init__(self, path: Path, kind: str, device: str) -> None:
+        super().__init__(path, kind, device)
+        self._calls = count()
+
+    def _runner(self) -> Any:
+        if _second_core.get() and next(self._calls) >= _CALLS_ON_ONE_CORE and (wide := _on_two_cores(self.path)).done():
+            return wide.result()
+        return self._session
+
+
+@contextmanager
+def second_core(is_idle: bool) -> Iterator[None]:
+    """Lets this thread's calls use one. The answers are the same."""
+    token = _second_core.set(is_idle)
+    try:
+        yield
+    finally:
+        _second_core.reset(token)
 
 
 @cache
 def bundled(kind: str, device: str) -> Future[Network]:
     """The package's own "age" or "detector" network. It loads once, on another core, while the caller goes on."""
     _onnxruntime()
+    return _in_background(
+        partial(_BundledOnCpu if device == "cpu" else Network, BUNDLED / f"{kind}.onnx", kind, device)
+    )
+
+
+@cache
+def _on_two_cores(path: Path) -> Future[Any]:
+    return _in_background(partial(_open_session, path, "cpu", threads=2))
+
+
+if hasattr(os, "register_at_fork"):  # a child would wait for ever on threads that it did not inherit
+    os.register_at_fork(before=_on_two_cores.cache_clear)
+
+
+def _in_background(load: Callable[[], Loaded]) -> Future[Loaded]:
     loader = ThreadPoolExecutor(1)
-    network = loader.submit(Network, BUNDLED / f"{kind}.onnx", kind, device)
+    loaded = loader.submit(load)
     loader.shutdown(wait=False)
-    return network
+    return loaded
 
 
 def _onnxruntime() -> ModuleType:
@@ -75,14 +124,17 @@ def choose_provider(device: str, available: list[str]) -> str:
     )
 
 
-def _open_session(path: Path, device: str) -> Any:
+def _open_session(path: Path, device: str, threads: int = 1) -> Any:
     runtime = _onnxruntime()
     provider = choose_provider(device, runtime.get_available_providers())
     if provider == GPU_PROVIDERS["cuda"]:
         runtime.preload_dlls()  # finds the CUDA libraries that pip installed
     options = runtime.SessionOptions()
-    # These networks are too small to share between cores; pictures run side by side instead.
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads  # many pictures are faster side by side, on one each
+    options.add_session_config_entry(
+        "session.intra_op.spin_duration_us", "10"
+    )  # any longer, and a busy machine suffers
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     options.add_free_dimension_override_by_name("batch", 1)  # known shapes let it fuse more
     options.log_severity_level = 3
     try:

@@ -1,6 +1,7 @@
 """Work on all cores, in order, in bounded memory."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,6 +16,14 @@ ITEMS_AHEAD_PER_WORKER = 4
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def works_alone() -> bool:
+    """Whether a second core is likely to be idle. A pool's thread or process has others at work beside it."""
+    import multiprocessing  # slow to import, and the command never asks
+
+    is_pooled = threading.current_thread() is not threading.main_thread() or multiprocessing.parent_process()
+    return not is_pooled and usable_cores() > 1
 
 
 def map_in_order(

@@ -2,6 +2,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -127,9 +128,10 @@ def _estimate_here(
         return drawings.originals(found, on_skip) if drawings else found
 
     layout = replace(layout, video=any(map(names_video, inputs())))  # a header cannot wait to see
-    failures = 0
+    failures, alone = 0, len(list(islice(inputs(), 2))) == 1
+    sources = list(inputs(on_skip)) if alone else inputs(on_skip)  # a list of one gets every core
     with open_output(output, format_, layout, estimator.level) as write, ExitStack() as running:
-        results = running.enter_context(closing(estimator.stream(inputs(on_skip), workers=workers)))
+        results = running.enter_context(closing(estimator.stream(sources, workers=workers)))
         if drawings:
             drawn = map_in_order(drawings.save, results, workers, interrupt=drawings.stop.set)
             results = running.enter_context(closing(drawn))

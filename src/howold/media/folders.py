@@ -27,11 +27,11 @@ Sources = Source | Iterable[Source | Unreadable]
 VideoSource = str | os.PathLike[str] | bytes | IO[bytes]
 
 
-def path_of(source: Source) -> str | None:
+def path_of(source: Source | Unreadable) -> str | None:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else None
 
 
-def is_folder(source: Source) -> bool:
+def is_folder(source: Source | Unreadable) -> bool:
     return os.path.isdir(path_of(source) or "")  # noqa: PTH112 (Path.is_dir raises on names that cannot exist)
 
 

@@ -14,7 +14,8 @@ from howold.faces import MIN_SCORE, Detection, Detector, subject
 from howold.media import Picture, Source, detached, open_picture
 from howold.media.folders import OnSkip, Sources, Unreadable, VideoSource, expand, is_folder, names_video, path_of
 from howold.models import DEFAULT, Model, load_model
-from howold.parallel import map_in_order, map_list
+from howold.network import second_core
+from howold.parallel import map_in_order, map_list, works_alone
 from howold.pipeline.face import Box, Face, Result
 
 MIN_SIZE = 24  # below this, children start to be read as adults
@@ -67,7 +68,13 @@ class Estimator:
             raise PictureError(f"{path_of(source)} is a folder; Estimator.stream reads folders")
         if names_video(source):
             return self.estimate_video(source)
-        return self._estimate(source, workers=self.model.concurrency)
+        try:
+            with second_core(works_alone()):
+                return self._estimate(source, workers=self.model.concurrency)
+        except PictureError as error:
+            if path := path_of(source):
+                error.add_note(f"The file is {path}")
+            raise
 
     def estimate_video(self, source: VideoSource) -> Result:
         """A `Person` for each face that was followed through a shot, in order of appearance.
@@ -86,13 +93,13 @@ class Estimator:
         """
         inputs = map(_detach, expand(sources, on_skip, videos=True))
         workers = self.model.concurrency if workers is None else workers
-        stop = Event()
+        stop, alone = Event(), isinstance(sources, list | tuple) and len(sources) == 1 and not is_folder(sources[0])
 
         def interrupt() -> None:
             stop.set()
             self.model.interrupt()
 
-        return map_in_order(partial(self._attempt, workers, stop), inputs, workers, interrupt=interrupt)
+        return map_in_order(partial(self._attempt, workers, stop, alone=alone), inputs, workers, interrupt=interrupt)
 
     def find_faces(self, picture: Picture) -> list[Detection]:
         """Those that would be judged, with no call to the model."""
@@ -102,13 +109,13 @@ class Estimator:
         """One input as `stream` treats it, but on one core, for callers that spread the work themselves."""
         return self._attempt(1, Event(), source)
 
-    def _attempt(self, workers: int | None, stop: Event, source: Source | Unreadable) -> Result:
+    def _attempt(self, workers: int | None, stop: Event, source: Source | Unreadable, *, alone: bool = False) -> Result:
         if isinstance(source, Unreadable):
             return Result(file=source.path, error=source.cause)
         try:
             if names_video(source):
                 return self._estimate_video(source, workers, stop)
-            return self._estimate(source, workers=1)  # the other cores have pictures of their own
+            return self._estimate(source, workers if alone else 1)  # or the other cores have pictures of their own
         except PictureError as error:
             return Result(file=path_of(source), error=str(error))
 
