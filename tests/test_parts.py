@@ -9,13 +9,14 @@ torch = pytest.importorskip("torch", reason="needs the train extra")
 pytest.importorskip("timm", reason="needs the train extra")
 
 from howold.ages import Distribution
-from howold.training import recipes
+from howold.training import export, loop, recipes
 from howold.training.parts import compositions, heads, losses, solvers, targets
 from howold.training.parts.backbones import PAPERS
 from howold.training.parts.gabor import Gabor, atom_search
 from howold.training.parts.necks import Joined, Neck
 from howold.training.parts.records import Guess, Labels, Seen
 from howold.training.parts.trees import BinaryTree, Bridge
+from howold.training.progress import Reporter
 
 T, NAN = torch.tensor, math.nan
 UNIFORM = torch.full((1, 101), 1 / 101)
@@ -214,3 +215,25 @@ def test_the_detectors_loss_is_least_for_its_own_targets():
     perfect = torch.cat([~wanted[:, :1].isnan(), wanted.nan_to_num()], 1)
     assert 2 < perfect[:, 0].sum() < 12 and detection_loss(perfect, wanted) == near(0)
     assert detection_loss(perfect + T([0, *[6] * 14])[:, None], wanted) > 0.5
+
+
+@pytest.mark.parametrize(
+    ("last_errors", "keeps_last"),
+    [([2, 0.5, 1.1, 0.9], True), ([1.2, 1.3, 1.1, 1.2], False), ([4.5], False)],
+    ids=["one person objects", "all object", "no people to tell apart"],
+)
+def test_the_last_epoch_stays_unless_the_held_out_people_agree_that_it_is_worse(last_errors, keeps_last):
+    layer, errors = torch.nn.Linear(1, 1), iter([[4 / len(last_errors)] * len(last_errors), last_errors])
+    start = layer.bias.item()
+    schedule = loop.Schedule(epochs=1, batch_size=1, rate=0.1)
+    loop.fit(layer, lambda *_: layer.bias.sum(), errors.__next__, torch.ones(1), schedule, Reporter(), "")
+    assert (layer.bias.item() != start) == keeps_last
+
+
+def test_an_export_halves_only_the_named_part_even_where_weights_are_transposed():
+    def on_tokens():
+        return torch.nn.Sequential(torch.nn.Linear(40, 40))
+
+    graph = export.to_onnx(torch.nn.Sequential(on_tokens(), torch.nn.ReLU(), on_tokens()), 40, halved="network.0").graph
+    large = [weight for weight in graph.initializer if list(weight.dims) == [40, 40]]
+    assert sorted(len(weight.raw_data) for weight in large) == [2 * 1600, 4 * 1600]

@@ -33,10 +33,10 @@ class _FromBytes(nn.Module):
         return self.network(pixels.permute(0, 3, 1, 2).float() * (1 / 255))
 
 
-def to_onnx(network: nn.Module, side: int, *, any_multiple: bool = False, halved: str = "") -> onnx.ModelProto:
+def to_onnx(network: nn.Module, side: int, *, any_multiple: bool = False, halved: str = "network") -> onnx.ModelProto:
     """A graph for batches of square pictures of `side` pixels, or of any whose sides are multiples of it.
 
-    Only the weights whose names start with `halved` lose precision: a solver's cannot spare any.
+    Only the weights that the module named `halved` uses lose precision: a solver's cannot spare any.
     """
     axes: dict[int, Any] = {0: torch.export.Dim("batch")}
     example = torch.zeros(2, side, side, 3, dtype=torch.uint8)
@@ -57,8 +57,8 @@ def to_onnx(network: nn.Module, side: int, *, any_multiple: bool = False, halved
     assert program is not None
     model = program.model_proto
     _keep_gates_in_blocked_layout(model.graph)
-    _drop_traces(model.graph)
     _store_weights_as_halves(model.graph, halved)
+    _drop_traces(model.graph)
     return model
 
 
@@ -121,11 +121,23 @@ def _drop_traces(graph: onnx.GraphProto) -> None:
         del part.metadata_props[:]
 
 
-def _store_weights_as_halves(graph: onnx.GraphProto, prefix: str) -> None:
+def _store_weights_as_halves(graph: onnx.GraphProto, module: str) -> None:
     """Halves the file. ONNX Runtime widens them once, on loading, and computes in float32."""
+    # The exporter renames the weights that it transposes, so those are known by where they are used.
+    inside = {
+        name
+        for node in graph.node
+        for note in node.metadata_props
+        if f"'{module}'" in note.value
+        for name in node.input
+    }
     for weight in graph.initializer:
         large = np.prod(weight.dims) >= _SMALLEST_HALVED
-        if weight.data_type == TensorProto.FLOAT and large and weight.name.startswith(prefix):
+        if (
+            weight.data_type == TensorProto.FLOAT
+            and large
+            and (weight.name.startswith(module) or weight.name in inside)
+        ):
             name, stored = weight.name, f"{weight.name}.float16"
             weight.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weight).astype(np.float16), stored))
             graph.node.insert(0, helper.make_node("Cast", [stored], [name], to=TensorProto.FLOAT))
