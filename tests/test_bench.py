@@ -139,6 +139,8 @@ def test_a_dry_run_counts_and_writes_nothing(provider, photos, tmp_path):
     call = ["bench", photos, "-m", "openai:gpt-4o", "--out", tmp_path / "run", "--repeats", "2", "--format", "json"]
     (bill,) = json.loads(run(*call, "--dry-run").stdout)  # and needs no key
     assert (bill["calls"], bill["likely_cost"]) == (24, pytest.approx(24 * 0.0008, rel=0.1))
+    (bill,) = json.loads(run("bench", photos, "-m", "default", *call[4:6], "--format", "json", "--dry-run").stdout)
+    assert (bill["calls"], bill["most_cost"]) == (12, 0)
     assert not (tmp_path / "run").exists()
 
 

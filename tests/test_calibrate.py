@@ -8,6 +8,7 @@ from PIL import Image
 import howold
 from howold.ages import Distribution, Point
 from howold.ages.correction import Correction
+from howold.network import BUNDLED
 
 
 @pytest.mark.parametrize("as_estimate", [Point, lambda age: Distribution.laplace(age, 1)])
@@ -95,3 +96,12 @@ def test_a_hosted_model_gains_intervals_and_keeps_to_its_server(provider, photos
 
 def test_the_labels_cannot_be_replaced_by_a_model(photos):
     assert "must be named NAME.onnx" in run("calibrate", photos, "--out", photos / "labels.csv").stderr
+
+
+def test_a_fit_does_not_make_unknown_training_pictures_known(photos, tmp_path):
+    onnx = pytest.importorskip("onnx")
+    graph = onnx.load(BUNDLED / "age.onnx")
+    onnx.helper.set_model_props(graph, {p.key: p.value for p in graph.metadata_props if p.key == "howold"})
+    onnx.save(graph, tmp_path / "foreign.onnx")
+    run("calibrate", photos, "-m", tmp_path / "foreign.onnx", "--out", tmp_path / "mine.onnx")
+    assert howold.load_model().exposure_known and not howold.load_model(tmp_path / "mine.onnx").exposure_known

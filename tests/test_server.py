@@ -184,6 +184,7 @@ def test_compare_names_a_picture_that_it_cannot_use(client, content, cause):
         ({"files": {"photo": FACE}}, 422, "only file, not 'photo'"),
         ({"files": {"file": FACE}, "data": {"over": "18"}}, 422, "query string"),
         ({"files": {"file": (None, "a.jpg")}}, 422, "must be a file"),
+        ({"files": {"file": FACE}, "params": {"older": 18}}, 422, "older: this call has no such option"),
         ({"files": [("file", FACE)] * 2}, 422, "the limit is 1"),
         *(
             ({"files": {"file": FACE}, "params": {name: value}}, 422, f"{name}: ")

@@ -18,6 +18,8 @@ class Model(ABC):
     detector_device = "cpu"
     is_paid = False
     """Whether an answer may cost money, and sends the face to a server."""
+    exposure_known = False
+    """Whether `training_pictures` has every face that it learnt from."""
 
     corrections: dict[str, Correction]
     """By kind of age, from a fit to a user's photos."""

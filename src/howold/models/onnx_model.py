@@ -19,6 +19,7 @@ class OnnxModel(Model):
     def __init__(self, network: Network) -> None:
         self.network, card = network, network.card
         self.detector_device = network.device
+        self.exposure_known = card.get("exposure_known", network.metadata(FINGERPRINTS_KEY) is not None)
         try:
             self.description: str = card["description"]
             self.terms: str = card["terms"]

@@ -211,7 +211,7 @@ def by_group(scores: Scores, column: str) -> TextTable:
     keys = [key for key in GROUP_METRICS if any(figures[key].n for _, _, figures in rows)]
     return TextTable(
         f"By {column}",
-        [column.capitalize(), "Model", "Answers", *(METRICS[key].title for key in keys)],
+        [column.replace("_", " ").capitalize(), "Model", "Answers", *(METRICS[key].title for key in keys)],
         [
             [
                 Cell(label),

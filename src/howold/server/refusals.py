@@ -10,6 +10,7 @@ from starlette.responses import JSONResponse, Response
 from howold.errors import DataError, HowoldError, PictureError
 
 _CLIENT_LEFT = 499  # nobody is there to read it
+_WORDING = {"extra_forbidden": "this call has no such option"}
 
 
 def busy() -> HTTPException:
@@ -25,7 +26,7 @@ async def _explain(request: Request, error: Exception) -> Response:
         case HTTPException():
             return refusal(error)
         case RequestValidationError():
-            causes = (f"{fault['loc'][1]}: {fault['msg']}" for fault in error.errors())
+            causes = (f"{fault['loc'][1]}: {_WORDING.get(fault['type'], fault['msg'])}" for fault in error.errors())
             return refusal(HTTPException(422, "; ".join(causes)))
         case PictureError() | DataError():
             return refusal(HTTPException(422, str(error)))

@@ -148,6 +148,7 @@ def save(
 
         graph, card = onnx.load(model.network.path), model.network.card | {"corrections": fitted}
         card["description"] = f"{model.description} Fitted to {data}."
+        card["exposure_known"] = model.exposure_known  # the fit's own fingerprints say nothing of its training
         onnx.helper.set_model_props(graph, {CARD_KEY: json.dumps(card), FINGERPRINTS_KEY: text})
         with replacing(path) as partial:
             partial.write_bytes(graph.SerializeToString())

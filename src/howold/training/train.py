@@ -90,6 +90,7 @@ def save_model(course: Course, system: System, method: str, path: Path) -> None:
         "input": {"pixels": export.PIXELS, "side": view.side, "margin": view.margin},
         "output": "[batch, 1, 101] chances, or [batch, 1, 1] ages",
         "ages": [course.target],
+        "exposure_known": name == OWN or name in PAPERS,
         "calibration": None,
         "corrections": {course.target: asdict(system.correction())},
         "provenance": {"method": method, "backbone": name, "data": data, "plan": asdict(course.plan)},
@@ -101,7 +102,7 @@ def save_model(course: Course, system: System, method: str, path: Path) -> None:
     rows = lesson.val[:16]
     expected = np.array([estimate.age for estimate in system.estimates(rows)])
     whole = _Whole(system).to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-    graph = export.to_onnx(whole, view.side, halved="network.backbone.")
+    graph = export.to_onnx(whole, view.side, halved="network.backbone")
     with replacing(path) as partial:
         export.save(graph, card, partial, known)
         network = Network(partial, "age")

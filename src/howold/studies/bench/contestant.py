@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from howold.ages import Status
 from howold.errors import DataError, PictureError
-from howold.models import Model, OnnxModel
+from howold.models import Model
 from howold.models.asked import AskedModel
 from howold.models.backend import Example, Question
 from howold.parallel import map_in_order
@@ -62,7 +62,7 @@ class Contestant:
 
     def bill(self, *, batched: bool) -> Bill:
         if not self.asked:
-            return Bill(self.name, 0, 0, 0, 0)
+            return Bill(self.name, len(self.jobs), 0, 0, 0)
         caller, keys, paid = self.asked.caller, set(), []
         calls, guessed, most = 0, 0.0, 0.0
         for question in self.questions():
@@ -110,7 +110,6 @@ class Contestant:
 
     def entries(self, outcomes: list[Outcome]) -> list[Entry]:
         """One for each variant, from the outcomes of the scored pictures."""
-        exposure_known = isinstance(self.model, OnnxModel) and self.model.training_pictures() is not None
         return [
             Entry(
                 variant.name(self.name),
@@ -119,7 +118,7 @@ class Contestant:
                     view=self._shower.description,
                     prompt=variant.prompt.text or None,
                     cost=None if self.model.is_paid else 0,
-                    exposure_known=exposure_known,
+                    exposure_known=self.model.exposure_known,
                 ),
                 outcomes[number :: len(self.variants)],
             )
