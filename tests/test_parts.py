@@ -9,7 +9,7 @@ torch = pytest.importorskip("torch", reason="needs the train extra")
 pytest.importorskip("timm", reason="needs the train extra")
 
 from howold.ages import Distribution
-from howold.training import export, loop, recipes
+from howold.training import depthwise, export, loop, recipes
 from howold.training.parts import compositions, heads, losses, solvers, targets
 from howold.training.parts.backbones import PAPERS
 from howold.training.parts.gabor import Gabor, atom_search
@@ -237,3 +237,20 @@ def test_an_export_halves_only_the_named_part_even_where_weights_are_transposed(
     graph = export.to_onnx(torch.nn.Sequential(on_tokens(), torch.nn.ReLU(), on_tokens()), 40, halved="network.0").graph
     large = [weight for weight in graph.initializer if list(weight.dims) == [40, 40]]
     assert sorted(len(weight.raw_data) for weight in large) == [2 * 1600, 4 * 1600]
+
+
+@pytest.mark.parametrize(
+    ("side", "stride", "bias"), [(3, 2, True), (5, 1, False), (5, 2, True), (7, 1, True), (7, 3, False)]
+)
+@pytest.mark.parametrize("size", [(12, 12), (7, 10)])
+def test_a_quickened_depthwise_layer_has_the_same_gradients(side, stride, bias, size):
+    layer = torch.nn.Conv2d(16, 16, side, stride, side // 2, groups=16, bias=bias)
+    maps = torch.randn(3, 16, *size).contiguous(memory_format=torch.channels_last).requires_grad_()
+    slopes = torch.randn_like(layer(maps))
+    expected = torch.autograd.grad(layer(maps), [maps, *layer.parameters()], slopes)
+    depthwise.quicken(layer)
+    with torch.autocast("cpu", torch.bfloat16):
+        output = layer(maps)
+    assert output.grad_fn.name() == "_ConvolutionBackward"
+    for ours, theirs in zip(torch.autograd.grad(output, [maps, *layer.parameters()], slopes), expected, strict=True):
+        assert (ours - theirs).norm() < 0.01 * theirs.norm()

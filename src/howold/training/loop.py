@@ -15,6 +15,7 @@ from torch import Tensor, distributed, nn
 from howold.errors import HowoldError
 from howold.files import replacing
 from howold.models.hardware import best_dtype
+from howold.training.depthwise import quicken
 from howold.training.plan import Plan
 from howold.training.progress import Epoch, Reporter
 
@@ -69,6 +70,7 @@ def fit(
     `rates` multiplies the learning rate for parts of the module.
     """
     rank, processes = (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
+    quicken(module)
     factors = {p: factor for part, factor in (rates or {}).items() for p in part.parameters()}
     trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
     groups: dict[tuple[float, bool], list[Tensor]] = {}
