@@ -22,7 +22,8 @@ def encoded(source: Path, target: Path, shape: tuple[int, int, int], frames: sli
     width, height, rate = shape
     with av.open(source) as original, av.open(target, "w") as copy:
         stream = copy.add_stream("libx264", rate, options={"preset": "veryfast"})
-        stream.width, stream.height, stream.bit_rate = width, height, round(0.09 * width * height * rate)
+        codec = stream.codec_context
+        codec.width, codec.height, codec.bit_rate = width, height, round(0.09 * width * height * rate)
         for number, frame in enumerate(islice(original.decode(video=0), frames.start, frames.stop, frames.step)):
             frame = frame.reformat(width, height, "yuv420p")
             frame.pts, frame.time_base, frame.pict_type = number, Fraction(1, rate), 0

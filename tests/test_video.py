@@ -44,8 +44,9 @@ def scene(*placed, backdrop="grey"):
 def film(path, images, times=None, codec="libx264", prepare=lambda stream: None, **options):
     """At 20 frames a second, unless `times` says otherwise."""
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, 20, options={"preset": "ultrafast", "g": "10", "b": "1M", "cpu-used": "8"})
-        stream.width, stream.height = images[0].size
+        quickest = {"libx264": {"preset": "ultrafast"}, "libvpx": {"cpu-used": "8"}}.get(codec, {})
+        stream = container.add_stream(codec, 20, options={"g": "10", "b": "1M", **quickest})
+        stream.codec_context.width, stream.codec_context.height = images[0].size
         tick = stream.codec_context.time_base = Fraction(1, 1000 if times else 20)
         prepare(stream)
         for number, image in enumerate(images):
@@ -170,6 +171,17 @@ def test_a_cut_off_file_gives_what_was_read_and_cannot_pass(tmp_path, name, code
     person, rest = RowLayout(over=(18,), video=True).rows(howold.estimate(clip, fps=1))
     assert person["status"] == "ok" and 0.3 < person["last_seen"] < 1.6
     assert (rest["status"], rest["decision_18"]) == ("error", "undetermined") and "cut off" in rest["message"]
+
+
+@pytest.mark.parametrize("name", ["clip.mp4", "clip.mkv", "clip.avi"])
+def test_tags_in_an_old_encoding_change_nothing(tmp_path, name):
+    def tag(stream):
+        stream.metadata["title"] = stream.container.metadata["title"] = "Chateau"
+
+    clean = film(tmp_path / name, walking(20), codec="mpeg4", prepare=tag)
+    assert b"Chateau" in clean.read_bytes()
+    (old := tmp_path / f"old-{name}").write_bytes(clean.read_bytes().replace(b"Chateau", "Château".encode("latin-1")))
+    assert [person.age for person in howold.estimate(old)] == [howold.estimate(clean)[0].age]
 
 
 def test_joined_recordings_run_on(tmp_path):

@@ -61,10 +61,11 @@ class Video:
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or not stream.codec_context:
             raise PictureError("the file holds no video in a supported codec")
-        if stream.width * stream.height > _MAX_PIXELS:
-            raise PictureError(f"{stream.width}x{stream.height} is over the limit of {_MAX_PIXELS // 10**6} megapixels")
-        stream.codec_context.options = dict(_DECODING)
-        stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
+        codec = stream.codec_context
+        if codec.width * codec.height > _MAX_PIXELS:
+            raise PictureError(f"{codec.width}x{codec.height} is over the limit of {_MAX_PIXELS // 10**6} megapixels")
+        codec.options = dict(_DECODING)
+        codec.thread_type, codec.thread_count = "AUTO", threads
         self._container, self._stream = container, stream
         self.duration = 0.0
         self.damage: str | None = None
@@ -130,7 +131,7 @@ def open_video(source: VideoSource, threads: int = 1) -> Iterator[Video]:
                 if not file.seek(0, os.SEEK_END):
                     raise PictureError("the file is empty")
                 file.seek(0)
-            container = av.open(file, "r", options=_DECODING, container_options=_CONFINED, metadata_errors="replace")
+            container = av.open(file, "r", options=_DECODING, container_options=_CONFINED)
         except av.FFmpegError as error:
             raise PictureError("not a video in a supported format, or cut off before its index") from error
         except OSError as error:
@@ -142,12 +143,12 @@ def _timed(frames: Iterator[av.VideoFrame], origin: float) -> Iterator[tuple[flo
     """With times that always rise, though stamps may be missing or out of order."""
     time = -_LEAST_FRAME_SECONDS
     for frame in frames:
-        if frame.pts is None:
+        if (stamp := frame.time) is None:
             time += _USUAL_FRAME_SECONDS
         else:
-            if frame.time - origin < time - 1:  # joined recordings restart the clock
-                origin = frame.time - time - _USUAL_FRAME_SECONDS
-            time = max(frame.time - origin, time + _LEAST_FRAME_SECONDS)
+            if stamp - origin < time - 1:  # joined recordings restart the clock
+                origin = stamp - time - _USUAL_FRAME_SECONDS
+            time = max(stamp - origin, time + _LEAST_FRAME_SECONDS)
         yield time, frame
 
 

@@ -15,14 +15,15 @@ def write_video(timed_images: Iterable[tuple[float, Image.Image]], file: IO[byte
     """H.264 in MP4, at the size of the first image, each shown from its own time in seconds."""
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", options={"preset": "veryfast", "crf": "21"})
-        stream.codec_context.time_base = _TICK
-        stream.codec_context.max_b_frames = 0  # with them, MP4 misstates the length of a variable frame rate
-        stream.codec_context.colorspace = _BT601  # as the pixels are converted; players would guess otherwise
+        codec = stream.codec_context
+        codec.time_base = _TICK
+        codec.max_b_frames = 0  # with them, MP4 misstates the length of a variable frame rate
+        codec.colorspace = _BT601  # as the pixels are converted; players would guess otherwise
         tick = -1
         for time, image in timed_images:
             if tick < 0:
-                stream.width, stream.height = (side + side % 2 for side in image.size)  # H.264 wants even sides
-            frame = av.VideoFrame.from_image(image)  # type: ignore[no-untyped-call]
+                codec.width, codec.height = (side + side % 2 for side in image.size)  # H.264 wants even sides
+            frame = av.VideoFrame.from_image(image)
             frame.pts = tick = max(round(time / _TICK), tick + 1)
             frame.time_base = _TICK
             container.mux(stream.encode(frame))
