@@ -12,6 +12,7 @@ from typing import IO
 from PIL import Image, ImageFile
 
 from howold.errors import PictureError
+from howold.media.pillow_guard import guard_waived
 
 MAX_PIXELS = 300_000_000  # phones make 200 million
 
@@ -74,7 +75,8 @@ def read_header(stream: IO[bytes]) -> ImageFile.ImageFile:
         if opener := _opener(name, prefix):
             stream.seek(0)
             try:
-                image = opener(stream, "")
+                with guard_waived(name == "JPEG"):  # other formats may take memory before their size is checked
+                    image = opener(stream, "")
             except (SyntaxError, IndexError, TypeError, struct.error) as error:  # how Pillow's plug-ins say "not mine"
                 problem = f"the file starts as a picture but is damaged or cut off ({error})"
             else:
