@@ -77,7 +77,7 @@ def find_faces(dataset: DataSet, target: str | None, cache: Cache, reporter: Rep
     faults = [(sample, why) for sample, why in zip(dataset.samples, outcomes, strict=True) if isinstance(why, str)]
     if faults:
         reporter.tell(f"{len(faults):,} of the {len(outcomes):,} pictures of {dataset.name} cannot be used:")
-    for sample, why in faults:
+    for sample, why in sorted(faults, key=lambda fault: (fault[0].line or 0, fault[0].name)):
         reporter.tell(f"  {sample}: {why}")
     return [face for face in outcomes if isinstance(face, Face)]
 
