@@ -65,22 +65,25 @@ def pixels():
     return np.array(Framing(192, 1.3).crop(picture, Detector().detect(picture)[0].landmarks))
 
 
-def test_the_bundled_age_network_agrees_with_its_checkpoint(torch, checkpoints, pixels):
-    import timm
+def test_the_bundled_age_network_keeps_the_features_of_the_checkpoint_it_came_from(torch, checkpoints, pixels):
     from safetensors.torch import load_file
 
-    from howold.training.bundled.networks import AgeNet
+    from howold.training.bundled.networks import AgeNet, folded_mobilenet
 
-    age = AgeNet(timm.create_model("mobilenetv3_large_100", num_classes=202))
-    age.backbone.load_state_dict(load_file(checkpoints / "age.safetensors"))
-    assert Network(BUNDLED / "age.onnx", "age")(pixels) == pytest.approx(source_output(torch, age, pixels), abs=1e-3)
+    start = AgeNet(folded_mobilenet(load_file(checkpoints / "age.safetensors")))
+    start.forward = lambda pixels: start.logits_and_features(pixels)[1]
+    features = Network(BUNDLED / "age.onnx", "age")(pixels, "features")
+    assert np.corrcoef(features, source_output(torch, start, pixels))[0, 1] > 0.95
 
 
 def test_the_bundled_network_reads_back_into_pytorch(torch, pixels):
     from howold.training.parts.backbones import load_backbone
 
-    features = source_output(torch, load_backbone("bundled"), pixels)[0]
-    assert Network(BUNDLED / "age.onnx", "age")(pixels, "features") == pytest.approx(features, abs=1e-3)
+    backbone, network = load_backbone("bundled"), Network(BUNDLED / "age.onnx", "age")
+    features = torch.tensor(source_output(torch, backbone, pixels)[0])
+    assert network(pixels, "features") == pytest.approx(features.numpy(), abs=1e-3)
+    logits = torch.stack([layer["weight"] @ features + layer["bias"] for layer in backbone.age_layer.values()])
+    assert network(pixels) == pytest.approx(logits.softmax(1).numpy(), abs=1e-4)
 
 
 def test_folding_batch_normalisation_changes_no_output(torch):
@@ -114,12 +117,21 @@ def test_pruning_takes_the_channels_that_others_repeat_and_changes_nothing(torch
     assert (block(maps) - before).std() < 0.02 * before.std()
 
 
-def test_only_rare_ages_are_boosted(torch):
-    from howold.training.bundled.refine import rarity_boost
+def test_old_faces_count_more_and_the_rest_as_they_did(torch):
+    from howold.training.bundled.refine import old_age_boost
 
-    ages = torch.cat([torch.arange(0.0, 60).repeat(10), torch.arange(60.0, 90)])
-    boost = rarity_boost(ages, torch.ones(len(ages)))
-    assert boost[[10, 30, 50]].tolist() == [1, 1, 1] and boost[75] == 4
+    boost = old_age_boost(torch.tensor([5, 40, np.nan, 70, 100, 116]))
+    assert boost.tolist() == pytest.approx([1, 1, 1, np.e, np.e**2, np.e**2])
+
+
+def test_wear_changes_some_faces_and_keeps_their_shapes(torch, pixels):
+    from howold.training.data.augment import worn
+
+    torch.manual_seed(0)
+    clean = (torch.tensor(pixels).permute(2, 0, 1) / 255).repeat(100, 1, 1, 1)
+    changed = worn(clean)
+    assert 25 <= (changed != clean).flatten(1).any(1).sum() <= 55
+    assert torch.corrcoef(torch.cat([clean[:1], changed]).mean(1).flatten(1))[0].min() > 0.95
 
 
 def test_a_crowd_that_agrees_exactly_gives_a_finite_loss(torch):

@@ -19,8 +19,8 @@ from howold.parallel import usable_cores
 
 def test_the_example_gives_its_stored_answer(hopper_face):
     assert tuple(hopper_face.box) == pytest.approx((179, 125, 178, 209), abs=4)
-    assert (hopper_face.age, *hopper_face.interval) == pytest.approx((86, 72, 100), abs=1)
-    assert hopper_face.apparent_age == pytest.approx(78, abs=1)
+    assert (hopper_face.age, *hopper_face.interval) == pytest.approx((89, 76, 100), abs=1)
+    assert hopper_face.apparent_age == pytest.approx(79, abs=1)
     assert hopper_face.decide(18) == "over" and hopper_face.probability_over(18) > 0.999
     assert hopper_face.distribution.sum() == pytest.approx(1)
 

@@ -43,7 +43,7 @@ class _Convolution(torch.autograd.Function):
         return output
 
     @staticmethod
-    def backward(context: Any, slopes: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, slopes: Tensor) -> tuple[Tensor | None, ...]:
         (maps, weight), stride, wanted = context.saved_tensors, context.stride, context.needs_input_grad
         return (
             _for_maps(slopes, maps, weight, stride) if wanted[0] else None,

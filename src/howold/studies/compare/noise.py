@@ -9,7 +9,7 @@ from howold.studies.compare.change import Uncertainty
 
 # The bundled model on adults of Labeled Faces in the Wild; `python -m benchmarks.compare --lfw` measures these again.
 AGES = (25, 35, 45, 55, 65)
-YEARS = (1.90, 2.96, 3.54, 1.89, 1.83)
+YEARS = (1.85, 3.20, 3.53, 1.97, 1.67)
 FREEDOM = 4  # some people's photos vary far more than others', which gives the noise heavy tails
 
 _STATED_FREEDOM = 30

@@ -5,7 +5,7 @@ import click
 from howold.network import BUNDLED
 from howold.training.bundled.detector import train_detector
 from howold.training.bundled.distil import distil
-from howold.training.bundled.files import write_files
+from howold.training.bundled.files import write_age, write_detector
 from howold.training.bundled.refine import refine
 from howold.training.data.cache import Cache
 from howold.training.loop import join_processes
@@ -51,9 +51,9 @@ def age(
 @click.argument("data", type=_Folder)
 @click.option("--start", type=_File, required=True, help="What `age` wrote, in another folder.")
 @click.option(
-    "--prune", type=click.FloatRange(0, 1), default=0.35, help="The share of the later blocks' work to remove."
+    "--prune", type=click.FloatRange(0, 1), default=0.4, help="The share of the later blocks' work to remove."
 )
-@click.option("--steps", default=4000)
+@click.option("--steps", default=8000)
 @click.option("--batch-size", default=32)
 @_limit
 def refine_age(
@@ -81,8 +81,14 @@ def detector(checkpoints: Path, data: Path, start: Path | None, steps: int, batc
 @click.argument("data", type=_Folder)
 @click.option("--out", type=_Folder, default=BUNDLED, show_default="the package's own weights")
 def export(checkpoints: Path, data: Path, out: Path) -> None:
-    """Write both model files, with the age model's calibration and fingerprints."""
-    click.echo(write_files(checkpoints, data, out))
+    """Write the model file of each checkpoint, with the age model's calibration and fingerprints."""
+    detector, age = checkpoints / "detector.safetensors", checkpoints / "age.safetensors"
+    if not (detector.exists() or age.exists()):
+        raise click.UsageError(f"{checkpoints} holds neither {detector.name} nor {age.name}")
+    if detector.exists():  # first, since calibration finds its faces with the package's own
+        write_detector(detector, out / "detector.onnx")
+    if age.exists():
+        click.echo(write_age(age, data, out / "age.onnx"))
 
 
 commands()

@@ -1,15 +1,20 @@
 """The faces that the bundled age network learns from, and how its two rows of logits are judged."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, normalize
 
-from howold.datasets import read_dataset
+from howold.datasets import Sample, read_dataset
 from howold.datasets.sampling import sampled
-from howold.faces import Framing
+from howold.faces import Detector, Framing
+from howold.media import open_picture
+from howold.parallel import map_in_order
+from howold.training.bundled.scenes import wider_scenes
 from howold.training.data.cache import Cache
 from howold.training.data.faces import Face, crops, find_faces, labels_of
 from howold.training.parts import losses, targets
@@ -18,12 +23,27 @@ from howold.training.progress import Reporter
 
 VIEW = Framing(side=192, margin=1.3)
 VAL_SETS = ("utkface/val", "appa-real/val.csv")
+_LEAST_UNLABELLED_SIZE, _SHARES = 48, 30
 _INNER_FACE = slice(40, 152)  # of the view: what even the tightest crop of a photo still shows
 _LIKENESS_OF_COPY = 0.75  # copies reach 0.85 and more; a few strangers are lost with them
 
 
 def faces_of(data: Path, limit: int | None, cache: Cache, reporter: Reporter) -> list[Face]:
     return find_faces(sampled(read_dataset(data), limit, 0), None, cache, reporter)
+
+
+def unlabelled_faces(data: Path, limit: int | None) -> list[Face]:
+    """The larger faces of WIDER's scenes, for the student to see the teacher's word on."""
+    detector = Detector()
+
+    def faces(path: Path) -> list[Face]:
+        return [
+            Face(Sample(path.name), path, f"{path.resolve()} {n}", tuple(np.asarray(face.landmarks).view(float)), b"")
+            for n, face in enumerate(detector.detect(open_picture(path)))
+            if face.size >= _LEAST_UNLABELLED_SIZE
+        ]
+
+    return list(islice((face for found in map_in_order(faces, wider_scenes(data)) for face in found), limit))
 
 
 def unlike(faces: Sequence[Face], others: Sequence[Face], cache: Cache) -> list[Face]:
@@ -62,11 +82,12 @@ class Corpus:
     def loss(self, logits: Tensor, rows: Tensor) -> Tensor:
         return label_loss(logits, self._real.rows(rows).to(logits), self._apparent.rows(rows).to(logits))
 
-    def error(self, logits_of: Callable[[Tensor], Tensor]) -> float:
-        """The mean error of real ages on val."""
+    def error(self, logits_of: Callable[[Tensor], Tensor]) -> list[float]:
+        """The mean error of real ages on val, in shares, so that no early epoch is kept for its luck."""
         val = torch.arange(len(self.ages), len(self.faces))
         ages = torch.cat([targets.median(logits_of(self.pixels(rows))[:, 0].softmax(1)) for rows in val.split(16)])
-        return float((ages.cpu() - self._real.age[val]).abs().mean())
+        errors = (ages.cpu() - self._real.age[val]).abs() / len(val)
+        return [float(share.sum()) for share in errors.chunk(_SHARES)]
 
 
 def label_loss(logits: Tensor, real: Labels, apparent: Labels) -> Tensor:

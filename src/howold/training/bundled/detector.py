@@ -21,7 +21,7 @@ from howold.training.bundled import scenes
 from howold.training.bundled.checkpoint import in_steps, save_weights, sha256
 from howold.training.bundled.networks import STRIDES, FaceNet, cells_of
 from howold.training.bundled.scenes import SIDE, Corners, Scene
-from howold.training.data.augment import augment
+from howold.training.data.augment import spoilt
 from howold.training.data.cache import Cache
 from howold.training.progress import Reporter
 
@@ -115,7 +115,7 @@ def train_detector(
         )
         learning = torch.is_grad_enabled()
         network.train(learning and not start)  # small batches would spoil a checkpoint's batch statistics
-        cells = network(augment(pixels, warp=False, erase=False) if learning else pixels)
+        cells = network(spoilt(pixels, erase=False) if learning else pixels)
         return detection_loss(cells, torch.stack([assign(faces) for _, faces in views]).to(device))
 
     run = digest([start and sha256(start), steps, batch, [str(scene.path) for scene in train]])[:16]

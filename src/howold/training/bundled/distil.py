@@ -1,36 +1,28 @@
 """The bundled age network: a large teacher is tuned on labels, and a small student learns to copy it."""
 
-from itertools import islice
 from pathlib import Path
 
-import numpy as np
 import timm
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, interpolate, layer_norm
 
 from howold.ages import AGE_COUNT
-from howold.datasets import Sample
-from howold.faces import Detector
-from howold.media import open_picture
 from howold.models.backend import digest
 from howold.models.hardware import best_device
-from howold.parallel import map_in_order
 from howold.training import loop
 from howold.training.bundled.checkpoint import in_steps, save_weights
-from howold.training.bundled.corpus import VAL_SETS, VIEW, Corpus, copying_loss, faces_of
+from howold.training.bundled.corpus import VAL_SETS, VIEW, Corpus, copying_loss, faces_of, unlabelled_faces
 from howold.training.bundled.networks import BUNDLED_BACKBONE, AgeNet
-from howold.training.bundled.scenes import wider_scenes
 from howold.training.data.augment import augment
 from howold.training.data.cache import Cache
-from howold.training.data.faces import Face
 from howold.training.parts.backbones import load_backbone
 from howold.training.progress import Reporter
 
 _SMALLER_SIDE = 160
 # How often a face of each set is drawn, for the teacher and for the student.
 TRAINING_SETS = {"utkface/train": (1, 1), "appa-real/train.csv": (2.2, 3.2), "fairface/train.csv": (0.55, 0.55)}
-_UNLABELLED_WEIGHTS, _YOUNG_WEIGHT, _LEAST_UNLABELLED_SIZE = (0, 1.6), 1.5, 48
+_UNLABELLED_WEIGHTS, _YOUNG_WEIGHT = (0, 1.6), 1.5
 _LAYER_DECAY = 0.8
 
 
@@ -44,7 +36,7 @@ def distil(
     cache: Cache,
     reporter: Reporter,
 ) -> None:
-    parts = [*(faces_of(data / name, limit, cache, reporter) for name in TRAINING_SETS), _unlabelled(data, limit)]
+    parts = [*(faces_of(data / name, limit, cache, reporter) for name in TRAINING_SETS), unlabelled_faces(data, limit)]
     val = [face for name in VAL_SETS for face in faces_of(data / name, limit, cache, reporter)]
     corpus = Corpus(parts, val, cache, device := torch.device(best_device(None)))
     teacher_weights, student_weights = (
@@ -103,17 +95,3 @@ def distil(
         checkpoint=cache.folder / f"student-{run}.pt",
     )
     save_weights(student.backbone, out)
-
-
-def _unlabelled(data: Path, limit: int | None) -> list[Face]:
-    """The larger faces of WIDER's scenes, for the student to see the teacher's word on."""
-    detector = Detector()
-
-    def faces(path: Path) -> list[Face]:
-        return [
-            Face(Sample(path.name), path, f"{path.resolve()} {n}", tuple(np.asarray(face.landmarks).view(float)), b"")
-            for n, face in enumerate(detector.detect(open_picture(path)))
-            if face.size >= _LEAST_UNLABELLED_SIZE
-        ]
-
-    return list(islice((face for found in map_in_order(faces, wider_scenes(data)) for face in found), limit))

@@ -53,28 +53,29 @@ AGE_CARD: dict[str, Any] = {
 }
 
 
-def write_files(checkpoints: Path, data: Path, out: Path) -> Calibration:
-    """The detector goes first, since calibration finds its faces with the package's own."""
-    datasets = [read_dataset(data / name) for name in VAL_SETS]
-    state = load_file(checkpoints / "age.safetensors")
-    added = [] if "bn1.weight" in state else [NEW_SET]  # only `refine` writes one with no batch normalisation
-    trained_on = [read_dataset(data / name) for name in (*TRAINING_SETS, *added)]
+def write_detector(checkpoint: Path, out: Path) -> None:
+    detector = FaceNet()
+    detector.load_state_dict(load_file(checkpoint))
+    export.save(export.to_onnx(detector, max(STRIDES), any_multiple=True), _signed(DETECTOR_CARD, checkpoint), out)
+
+
+def write_age(checkpoint: Path, data: Path, out: Path) -> Calibration:
+    state, card = load_file(checkpoint), _signed(AGE_CARD, checkpoint)
+    sets = [*TRAINING_SETS]
+    if "bn1.weight" not in state:  # only `refine` writes one with no batch normalisation
+        sets.append(NEW_SET)
+        card["provenance"]["method"] += ", then pruned and refined"
+        card["provenance"]["data"] = [*card["provenance"]["data"], "All-Age-Faces train"]
+    trained_on = [read_dataset(data / name) for name in sets]
     paths = (dataset.path(sample) for dataset in trained_on for sample in dataset.samples)
     fingerprints = Fingerprints(map_in_order(lambda path: fingerprint(open_picture(path)), paths))
 
-    detector, checkpoint = FaceNet(), checkpoints / "detector.safetensors"
-    detector.load_state_dict(load_file(checkpoint))
-    graph = export.to_onnx(detector, max(STRIDES), any_multiple=True)
-    export.save(graph, _signed(DETECTOR_CARD, checkpoint), out / "detector.onnx")
-
     graph = export.to_onnx(AgeNet(folded_mobilenet(state)), VIEW.side)
-    card = _signed(AGE_CARD, checkpoints / "age.safetensors")
-    card["provenance"]["data"] = [*card["provenance"]["data"], *added]
     export.expose_features(graph)
     with TemporaryDirectory() as scratch:
         export.save(graph, card, uncalibrated := Path(scratch, "age.onnx"))
-        calibration = fit_calibration(uncalibrated, datasets)
-    export.save(graph, card | {"calibration": asdict(calibration)}, out / "age.onnx", fingerprints)
+        calibration = fit_calibration(uncalibrated, [read_dataset(data / name) for name in VAL_SETS])
+    export.save(graph, card | {"calibration": asdict(calibration)}, out, fingerprints)
     return calibration
 
 

@@ -13,7 +13,6 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 from howold.ages import AGE_COUNT
 
 BUNDLED_BACKBONE = "mobilenetv3_large_100"
-EARLY_STAGES = 3  # most of a training step's time, and little of what the network knows
 STRIDES = (8, 16, 32)
 _BATCH_NORM = ("running_mean", "running_var", "weight", "bias")
 
@@ -123,12 +122,6 @@ class AgeNet(nn.Module):
         return self.logits_and_features(pixels)[0].softmax(2)
 
     def logits_and_features(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        return self.from_maps(self.early_maps(pixels))
-
-    def early_maps(self, pixels: Tensor) -> Tensor:
-        stem = self.backbone.bn1(self.backbone.conv_stem((pixels - self.mean) * self.std.reciprocal()))
-        return self.backbone.blocks[:EARLY_STAGES](stem)
-
-    def from_maps(self, maps: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.backbone.forward_head(self.backbone.blocks[EARLY_STAGES:](maps), pre_logits=True)
+        maps = self.backbone.forward_features((pixels - self.mean) * self.std.reciprocal())
+        features = self.backbone.forward_head(maps, pre_logits=True)
         return self.backbone.classifier(features).unflatten(1, (2, AGE_COUNT)), features

@@ -1,4 +1,4 @@
-"""An optional last stage for the age network, on a CPU: pruning, more real ages, and rare ages balanced."""
+"""The age network's last stage, on a CPU: pruning, more real ages, worn photos, and more weight on old faces."""
 
 from copy import deepcopy
 from functools import partial
@@ -6,33 +6,40 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
+from howold.ages import AGE_COUNT
 from howold.models.backend import digest
 from howold.models.hardware import best_device
 from howold.training import loop
 from howold.training.bundled.checkpoint import in_steps, save_weights, sha256
-from howold.training.bundled.corpus import VAL_SETS, Corpus, copying_loss, faces_of, unlike
-from howold.training.bundled.networks import EARLY_STAGES, AgeNet, folded_mobilenet
+from howold.training.bundled.corpus import VAL_SETS, Corpus, copying_loss, faces_of, unlabelled_faces, unlike
+from howold.training.bundled.networks import AgeNet, folded_mobilenet
 from howold.training.bundled.pruning import prune
-from howold.training.data.augment import augment
+from howold.training.data.augment import reframed, spoilt, worn
 from howold.training.data.cache import Cache
 from howold.training.parts import targets
 from howold.training.progress import Reporter
 
-NEW_SET, NEW_VAL_SET = "all-age-faces/train.csv", "all-age-faces/val.csv"
-_WEIGHTS = {"utkface/train": 1, "appa-real/train.csv": 3, NEW_SET: 0.5}
-_TEST_SETS = ("fgnet", "utkface/test", "appa-real/test.csv", "all-age-faces/test.csv")
-_YOUNG_WEIGHT, _BALANCE, _MOST_BOOST = 2.5, 0.75, 4
-_RATE, _COPYING_WEIGHT = 1e-4, 0.3
-_PRUNING_BATCHES, _VAL_FACES_A_SET = 50, 500
+NEW_SET = "all-age-faces/train.csv"
+_WEIGHTS = {NEW_SET: 0.6, "utkface/train": 1, "appa-real/train.csv": 3, "fairface/train.csv": 0.4}
+_HELD_OUT = (
+    *VAL_SETS,
+    "fgnet",
+    "utkface/test",
+    "appa-real/test.csv",
+    "all-age-faces/val.csv",
+    "all-age-faces/test.csv",
+)
+_UNLABELLED_WEIGHT, _YOUNG_WEIGHT, _BOOST_FROM, _BOOST_YEARS = 2, 2, 40, 30
+_RATE, _LEAN_RATE = 4e-5, 1e-2
+_PRUNING_BATCHES, _PRUNED_STAGES = 50, slice(3, -1)  # the earlier ones are too narrow to spare channels
 
 
-def rarity_boost(ages: Tensor, weights: Tensor) -> Tensor:
-    """For each age 0..100, how much more it is to count: 1, unless it is rarer than the mean age up to 80."""
-    density = weights @ targets.gauss(ages.clamp(max=targets.OLDEST), torch.full_like(ages, 3))
-    return ((density[:80].mean() / density) ** _BALANCE).clamp(1, _MOST_BOOST)
+def old_age_boost(ages: Tensor) -> Tensor:
+    """How much more a face of each age counts. A steeper rise would read the middle-aged too old."""
+    return ((ages.nan_to_num(0).clamp(_BOOST_FROM, targets.OLDEST) - _BOOST_FROM) / _BOOST_YEARS).exp()
 
 
 def refine(
@@ -46,51 +53,57 @@ def refine(
     cache: Cache,
     reporter: Reporter,
 ) -> None:
-    names = (*_WEIGHTS, *VAL_SETS, NEW_VAL_SET, *_TEST_SETS)
-    found = {name: faces_of(data / name, limit if name in _WEIGHTS else None, cache, reporter) for name in names}
-    fresh = unlike(found[NEW_SET], [face for name in names if name not in _WEIGHTS for face in found[name]], cache)
+    found = {name: faces_of(data / name, limit, cache, reporter) for name in _WEIGHTS}
+    held_out = {name: faces_of(data / name, None, cache, reporter) for name in _HELD_OUT}
+    fresh = unlike(found[NEW_SET], [face for faces in held_out.values() for face in faces], cache)
     reporter.tell(f"Left out of {NEW_SET}, as copies of val or test faces: {len(found[NEW_SET]) - len(fresh):,}.")
     found[NEW_SET], device = fresh, torch.device(best_device(None))
-    val = [face for name in (*VAL_SETS, NEW_VAL_SET) for face in found[name][:_VAL_FACES_A_SET]]
-    corpus = Corpus([found[name] for name in _WEIGHTS], val, cache, device)
-    boost = rarity_boost(corpus.ages, corpus.weights([*_WEIGHTS.values()], 1))
-    weights = corpus.weights([*_WEIGHTS.values()], _YOUNG_WEIGHT) * boost[corpus.ages.clamp(max=targets.OLDEST).long()]
+    val = [face for name in VAL_SETS for face in held_out[name]]
+    corpus = Corpus([*found.values(), unlabelled_faces(data, limit)], val, cache, device)
+    weights = corpus.weights([*_WEIGHTS.values(), _UNLABELLED_WEIGHT], _YOUNG_WEIGHT) * old_age_boost(corpus.ages)
 
     teacher = AgeNet(folded_mobilenet(load_file(start))).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     # By Bayes' rule, this is what it would have learnt from such draws.
-    teacher.backbone.classifier.bias.data += boost.log().repeat(2).to(device)
+    teacher.backbone.classifier.bias.data += old_age_boost(torch.arange(float(AGE_COUNT))).log().repeat(2).to(device)
     student = deepcopy(teacher.requires_grad_(False))
 
     def relative_ages(rows: Tensor) -> Tensor:
-        maps = teacher.early_maps(augment(corpus.pixels(rows))).requires_grad_()
-        ages = targets.mean(student.from_maps(maps)[0][:, 0].softmax(1))
+        ages = targets.mean(student(spoilt(reframed(corpus.pixels(rows))))[:, 0])
         return ages / targets.real_tolerance(ages.detach())
 
     torch.manual_seed(0)
-    late = student.backbone.blocks[EARLY_STAGES:]
     if pruned:
         batches = torch.multinomial(weights, _PRUNING_BATCHES * batch, replacement=True).split(batch)
-        blocks = [block for stage in late[:-1] for block in stage]
+        blocks = [block for stage in student.backbone.blocks[_PRUNED_STAGES].requires_grad_() for block in stage]
         prune(blocks, (partial(relative_ages, rows) for rows in batches), pruned)
-    for part in (late, student.backbone.conv_head, student.backbone.classifier):
-        part.requires_grad_().to(memory_format=torch.channels_last)
+    student.requires_grad_().to(memory_format=torch.channels_last)
+
+    def read(network: AgeNet, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        with loop.half_precision(device):
+            return network.logits_and_features(pixels.contiguous(memory_format=torch.channels_last))
+
+    # The new set's own lean to certain ages is learnt here and dropped, lest the network apply it to every snapshot.
+    lean = nn.Embedding(2, AGE_COUNT, padding_idx=0, _weight=torch.zeros(2, AGE_COUNT)).to(device)
 
     def loss(rows: Tensor, progress: float) -> Tensor:
-        maps = teacher.early_maps(augment(corpus.pixels(rows)))
-        (taught, taught_features), (logits, features) = teacher.from_maps(maps), student.from_maps(maps)
+        # The teacher sees the face unspoilt, so the student learns that wear on a photo is no sign of age.
+        taught, taught_features = read(teacher, pixels := reframed(corpus.pixels(rows)))
+        logits, features = read(student, worn(spoilt(pixels)))
         # `train` and `bench` fit other heads on these features, so they are to stay general.
-        likeness = cosine_similarity(features, taught_features).mean()
-        return corpus.loss(logits, rows) + _COPYING_WEIGHT * copying_loss(logits, taught) + 3 * (1 - likeness)
+        likeness = cosine_similarity(features.float(), taught_features.float()).mean()
+        leaning = logits + lean((rows < len(fresh)).long().to(device))[:, None]
+        return corpus.loss(leaning, rows) + copying_loss(logits, taught) + 3 * (1 - likeness)
 
     run = digest([sha256(start), pruned, steps, batch, [face.key for face in corpus.faces]])[:16]
     loop.fit(
-        student,
+        nn.ModuleList([student, lean]),
         loss,
-        lambda: corpus.error(lambda pixels: student.logits_and_features(pixels)[0]),
+        lambda: corpus.error(lambda pixels: read(student, pixels)[0].float()),
         weights,
         in_steps(steps, batch, _RATE),
         reporter,
         "refining",
+        rates={lean: _LEAN_RATE / _RATE},
         checkpoint=cache.folder / f"refined-{run}.pt",
     )
     save_weights(student.backbone, out)

@@ -22,8 +22,8 @@ from howold.parallel import map_in_order
 _BAND_CENTRES = [1.0, 7.5, 16.0, 24.5, 34.5, 44.5, 54.5, 64.5, 74.5]
 _FEWEST_IN_BAND = 50
 
-# Held-out photos from a model's own sources flatter it: other cameras, places and people need a fifth more room.
-OTHER_SOURCES_MARGIN = 1.2
+# Held-out photos from a model's own sources flatter it: other cameras, places and people need more room.
+OTHER_SOURCES_MARGIN = 1.15
 
 
 @dataclass(frozen=True)

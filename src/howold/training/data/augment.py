@@ -7,29 +7,52 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, interpolate
 
 
-def augment(pixels: Tensor, *, warp: bool = True, erase: bool = True) -> Tensor:
-    """Mirror, turn, scale and shift; colour and grey; low resolution; noise; and an erased patch."""
-    count, _, side, _ = pixels.shape
+def augment(pixels: Tensor, *, warp: bool = True) -> Tensor:
+    return spoilt(reframed(pixels) if warp else pixels)
 
-    def within(reach: float, *shape: int) -> Tensor:
-        return reach * (2 * torch.rand(count, *shape, device=pixels.device) - 1)
 
-    def some(share: float) -> Tensor:
-        return torch.rand(count, device=pixels.device) < share
+def reframed(pixels: Tensor) -> Tensor:
+    """Mirrored, turned, scaled and shifted."""
+    turn, scale = _within(math.radians(5), pixels), 1 + _within(0.1, pixels)
+    mirror, cos, sin = torch.where(_some(0.5, pixels), -1, 1), scale * turn.cos(), scale * turn.sin()
+    rows = [mirror * cos, -sin, _within(0.05, pixels), mirror * sin, cos, _within(0.05, pixels)]
+    grid = affine_grid(torch.stack(rows, 1).view(-1, 2, 3), list(pixels.shape), align_corners=False)
+    return grid_sample(pixels, grid, align_corners=False)
 
-    if warp:
-        turn, scale, mirror = within(math.radians(5)), 1 + within(0.1), torch.where(some(0.5), -1, 1)
-        cos, sin = scale * turn.cos(), scale * turn.sin()
-        theta = torch.stack([mirror * cos, -sin, within(0.05), mirror * sin, cos, within(0.05)], 1).view(-1, 2, 3)
-        pixels = grid_sample(pixels, affine_grid(theta, list(pixels.shape), align_corners=False), align_corners=False)
-    pixels = torch.addcmul(within(0.06, 1, 1, 1), pixels, 1 + within(0.2, 1, 1, 1) + within(0.06, 3, 1, 1))
-    grey, noisy = some(1 / 9), some(1 / 8)
+
+def spoilt(pixels: Tensor, *, erase: bool = True) -> Tensor:
+    """Recoloured; and some grey, of low resolution, noisy, or with a patch erased."""
+    side, offset = pixels.shape[2], _within(0.06, pixels, 1, 1, 1)
+    pixels = torch.addcmul(offset, pixels, 1 + _within(0.2, pixels, 1, 1, 1) + _within(0.06, pixels, 3, 1, 1))
+    grey, noisy = _some(1 / 9, pixels), _some(1 / 8, pixels)
     pixels[grey] = pixels[grey].mean(1, keepdim=True)
-    if (coarse := some(1 / 5)).any():
+    if (coarse := _some(1 / 5, pixels)).any():
         small = interpolate(pixels[coarse], int(side * (0.3 + 0.4 * torch.rand(()))), mode="bilinear", antialias=True)
         pixels[coarse] = interpolate(small, side, mode="bilinear")
     pixels[noisy] += 0.02 * torch.randn_like(pixels[noisy])
-    for row in some(erase / 4).nonzero()[:, 0].tolist():
+    for row in _some(erase / 4, pixels).nonzero()[:, 0].tolist():
         top, left = torch.randint(side * 3 // 4, (2,)).tolist()
         pixels[row, :, top : top + side // 5, left : left + side // 5] = 0.5
     return pixels.clamp_(0, 1).contiguous(memory_format=torch.channels_last)
+
+
+def worn(pixels: Tensor) -> Tensor:
+    """Some as an old print or a dim room leaves them: faded or tinted, with a grain that passes for wrinkles."""
+    pixels, side = pixels.clone(), pixels.shape[2]
+    if (faded := _some(1 / 5, pixels)).any():
+        colours = pixels[faded]
+        paler = colours.lerp(colours.mean(1, keepdim=True), (0.8 + _within(0.5, colours, 1, 1, 1)).clamp(max=1))
+        pixels[faded] = paler ** (_within(0.35, colours, 1, 1, 1) + _within(0.15, colours, 3, 1, 1)).exp()
+    if (grainy := _some(1 / 4, pixels)).any():
+        cells = int(side * (0.35 + 0.65 * torch.rand(())))
+        grain = torch.randn(int(grainy.sum()), 1, cells, cells, device=pixels.device)
+        pixels[grainy] += interpolate(grain * (0.03 + _within(0.025, grain, 1, 1, 1)), side, mode="bilinear")
+    return pixels.clamp_(0, 1)
+
+
+def _within(reach: float, batch: Tensor, *shape: int) -> Tensor:
+    return reach * (2 * torch.rand(len(batch), *shape, device=batch.device) - 1)
+
+
+def _some(share: float, batch: Tensor) -> Tensor:
+    return torch.rand(len(batch), device=batch.device) < share
