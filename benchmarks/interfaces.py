@@ -18,7 +18,7 @@ from howold.datasets import read_dataset
 from howold.studies.compare import compare_faces
 from howold.studies.explain import explain
 
-ROUNDS, USUAL = 5, 140
+ROUNDS, WARM_UP, USUAL = 5, 30, 140
 
 
 def median_time(job: Callable[[], object]) -> str:
@@ -32,6 +32,8 @@ def median_time(job: Callable[[], object]) -> str:
 
 def one_job(photo: Path, kind: str, client: httpx.Client, work: Path) -> list[list[str]]:
     quick, thorough, content = Estimator(), Estimator(thorough=True), photo.read_bytes()
+    for _ in range(WARM_UP):  # a lone caller's second core is got ready during its first calls
+        quick.estimate(photo)
 
     def post(path: str, *fields: str) -> None:
         client.post(path, files=dict.fromkeys(fields, content)).raise_for_status()
