@@ -7,7 +7,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
-import timm
 import torch
 from PIL import Image
 from torch.utils.data import DataLoader
@@ -16,8 +15,8 @@ from torchvision import transforms
 from benchmarks.bench import howold
 from benchmarks.tables import table
 from howold.datasets import DataSet, read_dataset
-from howold.training.bundled.networks import BUNDLED_BACKBONE
 from howold.training.course import Course, Sets
+from howold.training.parts.backbones import OWN, load_backbone
 from howold.training.plan import Plan
 from howold.training.progress import Reporter
 
@@ -57,7 +56,8 @@ class Photos(torch.utils.data.Dataset):
 
 
 def plain_rate(photos: Photos) -> float:
-    network = timm.create_model(BUNDLED_BACKBONE, num_classes=101)
+    backbone = load_backbone(OWN)
+    network = torch.nn.Sequential(backbone.network, torch.nn.Linear(backbone.width, 101)).train()
     optimizer, start, count = torch.optim.AdamW(network.parameters(), 1e-4), time.perf_counter(), 0
     for _ in range(EPOCHS):
         for pixels, ages in DataLoader(photos, BATCH, shuffle=True, drop_last=True):

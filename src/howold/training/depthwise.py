@@ -14,7 +14,7 @@ _WIDEST_FAST = 3
 
 
 def quicken(network: nn.Module) -> None:
-    """Changes no answer, no gradient and no export."""
+    """Changes no answer and no export, and gradients only by rounding."""
     for layer in network.modules():
         if type(layer) is nn.Conv2d and _is_slow_depthwise(layer):
             layer.__class__ = _Layer
