@@ -178,10 +178,12 @@ def test_other_types_are_refused():
 
 @pytest.mark.filterwarnings("error")
 def test_a_200_megapixel_photo_is_read_without_lifting_pillows_guard(hopper):
+    guard = Image.MAX_IMAGE_PIXELS
     scene = Image.new("L", (16320, 12240), "grey")
     scene.paste(hopper.resize((4096, 4800)), (6000, 3000))
     file = saved(scene, "JPEG")
     assert len(howold.estimate(file)) == 1
+    assert guard == Image.MAX_IMAGE_PIXELS
     with pytest.raises(Image.DecompressionBombError):
         Image.open(io.BytesIO(file))
 

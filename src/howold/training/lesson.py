@@ -31,7 +31,6 @@ _TUNING = loop.Schedule(epochs=6, batch_size=16, rate=1e-4)
 _TUNING_BUNDLED = replace(_TUNING, rate=2e-5)  # its weights are small, with batch normalisation folded in
 _FROM_SCRATCH = loop.Schedule(epochs=30, batch_size=32, rate=1e-3)
 _NEW_HEAD_RATE = 1e-3
-_MOST_JUDGES = 30  # parts of the held-out people, whose agreement shows whether an epoch is really worse
 _FEWEST_STEPS = 16  # in an epoch of a head, or a small set would leave it half trained
 
 
@@ -96,7 +95,7 @@ class Lesson:
         schedule = (_TUNING if student.bank.backbone.weights else _FROM_SCRATCH) if tunes else _HEAD
         judges = [self.val]
         if schedule is _TUNING:
-            judges = [self.val[part] for part in folds(self.people[self.val.numpy()], _MOST_JUDGES, 0)]
+            judges = [self.val[part] for part in folds(self.people[self.val.numpy()], loop.MOST_SHARES, 0)]
             schedule = _TUNING_BUNDLED if student.bank.backbone.age_layer else _TUNING
             rate *= _NEW_HEAD_RATE / schedule.rate
         if (

@@ -19,6 +19,8 @@ from howold.training.depthwise import quicken
 from howold.training.plan import Plan
 from howold.training.progress import Epoch, Reporter
 
+MOST_SHARES = 30  # of a held-out error, whose agreement shows whether an epoch is really worse
+
 
 @dataclass(frozen=True)
 class Schedule:

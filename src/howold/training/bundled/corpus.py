@@ -17,13 +17,14 @@ from howold.parallel import map_in_order
 from howold.training.bundled.scenes import wider_scenes
 from howold.training.data.cache import Cache
 from howold.training.data.faces import Face, crops, find_faces, labels_of
+from howold.training.loop import MOST_SHARES
 from howold.training.parts import losses, targets
 from howold.training.parts.records import Labels
 from howold.training.progress import Reporter
 
 VIEW = Framing(side=192, margin=1.3)
 VAL_SETS = ("utkface/val", "appa-real/val.csv")
-_LEAST_UNLABELLED_SIZE, _SHARES = 48, 30
+_LEAST_UNLABELLED_SIZE = 48
 _INNER_FACE = slice(40, 152)  # of the view: what even the tightest crop of a photo still shows
 _LIKENESS_OF_COPY = 0.75  # copies reach 0.85 and more; a few strangers are lost with them
 
@@ -87,7 +88,7 @@ class Corpus:
         val = torch.arange(len(self.ages), len(self.faces))
         ages = torch.cat([targets.median(logits_of(self.pixels(rows))[:, 0].softmax(1)) for rows in val.split(16)])
         errors = (ages.cpu() - self._real.age[val]).abs() / len(val)
-        return [float(share.sum()) for share in errors.chunk(_SHARES)]
+        return [float(share.sum()) for share in errors.chunk(MOST_SHARES)]
 
 
 def label_loss(logits: Tensor, real: Labels, apparent: Labels) -> Tensor:

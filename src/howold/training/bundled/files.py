@@ -66,7 +66,7 @@ def write_age(checkpoint: Path, data: Path, out: Path) -> Calibration:
         sets.append(NEW_SET)
         card["provenance"]["method"] += ", then pruned and refined"
         card["provenance"]["data"] = [*card["provenance"]["data"], "All-Age-Faces train"]
-    trained_on = [read_dataset(data / name) for name in sets]
+    trained_on, val = ([read_dataset(data / name) for name in names] for names in (sets, VAL_SETS))
     paths = (dataset.path(sample) for dataset in trained_on for sample in dataset.samples)
     fingerprints = Fingerprints(map_in_order(lambda path: fingerprint(open_picture(path)), paths))
 
@@ -74,7 +74,7 @@ def write_age(checkpoint: Path, data: Path, out: Path) -> Calibration:
     export.expose_features(graph)
     with TemporaryDirectory() as scratch:
         export.save(graph, card, uncalibrated := Path(scratch, "age.onnx"))
-        calibration = fit_calibration(uncalibrated, [read_dataset(data / name) for name in VAL_SETS])
+        calibration = fit_calibration(uncalibrated, val)
     export.save(graph, card | {"calibration": asdict(calibration)}, out, fingerprints)
     return calibration
 

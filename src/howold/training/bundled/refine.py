@@ -17,7 +17,7 @@ from howold.training.bundled.checkpoint import in_steps, save_weights, sha256
 from howold.training.bundled.corpus import VAL_SETS, Corpus, copying_loss, faces_of, unlabelled_faces, unlike
 from howold.training.bundled.networks import AgeNet, folded_mobilenet
 from howold.training.bundled.pruning import prune
-from howold.training.data.augment import reframed, spoilt, worn
+from howold.training.data.augment import augment, reframed, spoilt, worn
 from howold.training.data.cache import Cache
 from howold.training.parts import targets
 from howold.training.progress import Reporter
@@ -68,7 +68,7 @@ def refine(
     student = deepcopy(teacher.requires_grad_(False))
 
     def relative_ages(rows: Tensor) -> Tensor:
-        ages = targets.mean(student(spoilt(reframed(corpus.pixels(rows))))[:, 0])
+        ages = targets.mean(student(augment(corpus.pixels(rows)))[:, 0])
         return ages / targets.real_tolerance(ages.detach())
 
     torch.manual_seed(0)
