@@ -107,6 +107,8 @@ class Person(Face):
 
     path: NDArray[np.float64] = field(compare=False)
     """The sightings, packed: rows of time, left, top, right, bottom and score."""
+    stretches: tuple[Answer, ...] = field(default=(), compare=False)
+    """What the youngest-looking stretches of frames read as on their own, so that the rest cannot outweigh them."""
 
     @property
     def first_seen(self) -> float:
