@@ -1,6 +1,5 @@
 """Recognising a picture or video by its content, and checking a picture's size before any pixel is decoded."""
 
-import os
 import re
 import struct
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from typing import IO
 from PIL import Image, ImageFile
 
 from howold.errors import PictureError
+from howold.media import heif
 from howold.media.pillow_guard import guard_waived
 
 MAX_PIXELS = 300_000_000  # phones make 200 million
@@ -65,6 +65,12 @@ def _start_of(path: str) -> bytes:
 
 
 def read_header(stream: IO[bytes]) -> ImageFile.ImageFile:
+    image = open_header(stream)
+    check_size(*image.size)
+    return image
+
+
+def open_header(stream: IO[bytes]) -> ImageFile.ImageFile:
     """Like `Image.open`, which refuses a 200-megapixel photo unless its guard is lifted for the whole program."""
     stream.seek(0)
     prefix = stream.read(16)
@@ -76,12 +82,9 @@ def read_header(stream: IO[bytes]) -> ImageFile.ImageFile:
             stream.seek(0)
             try:
                 with guard_waived(name == "JPEG"):  # other formats may take memory before their size is checked
-                    image = opener(stream, "")
+                    return opener(stream, "")
             except (SyntaxError, IndexError, TypeError, struct.error) as error:  # how Pillow's plug-ins say "not mine"
                 problem = f"the file starts as a picture but is damaged or cut off ({error})"
-            else:
-                check_size(*image.size)
-                return image
     raise PictureError(problem)
 
 
@@ -96,8 +99,10 @@ def _opener(name: str, prefix: bytes) -> Callable[[IO[bytes], str], ImageFile.Im
     if name == "HEIC":
         heif_brand = prefix[4:8] == b"ftyp" and prefix[8:12].startswith((b"hei", b"hev", b"mif1", b"msf1"))
         return _open_heic if heif_brand else None
-    import_module(_PILLOW_PLUGINS[name])
+    plugin = import_module(_PILLOW_PLUGINS[name])
     opener, accepts = Image.OPEN[name]
+    if name == "JPEG":  # without reading an MPO's index, which is not needed and often makes Pillow warn
+        opener = plugin.JpegImageFile
     return opener if accepts and accepts(prefix) is True else None
 
 
@@ -108,13 +113,8 @@ def _open_heic(stream: IO[bytes], name: str) -> ImageFile.ImageFile:
         raise PictureError("HEIC needs the pi-heif package, which has no build for Windows on Arm") from error
 
     # libheif paints the missing tiles of a cut-off file green and says nothing, so see that the pixels' box is whole.
-    place, end = 0, stream.seek(0, os.SEEK_END)
-    while place + 16 <= end:
-        stream.seek(place)
-        size, kind, large_size = struct.unpack(">I4sQ", stream.read(16))
-        size = large_size if size == 1 else size or end - place
-        place += max(size, 8)
-        if kind == b"mdat" and place > end:
-            raise PictureError(f"the picture is cut off ({place - end} bytes are missing)")
+    data = stream.read()
+    if (missing := heif.end(data) - len(data)) > 0:
+        raise PictureError(f"the picture is cut off ({missing} bytes are missing)")
     stream.seek(0)
     return HeifImageFile(stream, name)

@@ -19,10 +19,13 @@ _MOST_SHRINK_SAMPLED = 2.5  # beyond this, the 2 x 2 samples behind a pixel of a
 class Picture:
     """Upright RGB pixels. Coordinates are continuous and at full size: the first pixel spans 0..1."""
 
-    def __init__(self, size: tuple[int, int], decode: Callable[[int], Image.Image], *, animated: bool = False) -> None:
+    def __init__(
+        self, size: tuple[int, int], decode: Callable[[int], Image.Image], *, unread: str | None = None
+    ) -> None:
         """`decode(n)` gives the picture at one nth of its size, for n = 1, 2, 4 or 8."""
         self.width, self.height = size
-        self.animated = animated
+        self.unread = unread
+        """What its file holds besides this picture, such as "further frames"; None if nothing."""
         self._decode = decode
         self.overview_reduction = 2
         """The power of two that brings the picture down to about a megapixel."""
@@ -33,14 +36,18 @@ class Picture:
         self._lock = threading.Lock()
 
     @classmethod
-    def of(cls, image: Image.Image, *, animated: bool = False) -> "Picture":
+    def of(cls, image: Image.Image, *, unread: str | None = None) -> "Picture":
         rgb = pixels.upright_rgb(image)
-        return cls(rgb.size, lambda n: rgb if n == 1 else rgb.reduce(n), animated=animated)
+        return cls(rgb.size, lambda n: rgb if n == 1 else rgb.reduce(n), unread=unread)
+
+    @property
+    def animated(self) -> bool:
+        return self.unread is not None
 
     def turned(self, quarters: int) -> "Picture":
         """Turned anticlockwise by that many quarters."""
         size = (self.height, self.width) if quarters % 2 else (self.width, self.height)
-        return Picture(size, lambda n: self._copy(n).rotate(90 * quarters, expand=True), animated=self.animated)
+        return Picture(size, lambda n: self._copy(n).rotate(90 * quarters, expand=True), unread=self.unread)
 
     def whole(self) -> Image.Image:
         return self.reduced(1)[0]

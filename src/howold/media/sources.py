@@ -16,10 +16,9 @@ from howold.errors import PictureError
 from howold.media import pixels
 from howold.media.formats import check_size, read_header
 from howold.media.picture import WHOLE_DECODE_PIXELS, Picture
+from howold.media.unread import unread_in_file, unread_in_image
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | NDArray[Any] | Picture
-
-_JPEG = ("JPEG", "MPO")  # an MPO is a JPEG followed by a depth map, a preview or the other eye's view
 
 
 def open_picture(source: Source) -> Picture:
@@ -30,8 +29,7 @@ def open_picture(source: Source) -> Picture:
         return Picture.of(pixels.from_array(source))
     if isinstance(source, Image.Image):
         with _decoding():
-            check_size(*source.size)
-            return Picture.of(source, animated=_has_more_frames(source))
+            return _adopt(source)
     if isinstance(source, str | os.PathLike):
         with _decoding(), Path(source).open("rb") as file:
             return _read(file if file.seekable() else BytesIO(file.read()))
@@ -48,7 +46,7 @@ def detached(source: Source) -> Source:
         return source.copy()
     if isinstance(source, Image.Image):
         picture = open_picture(source)
-        return Picture.of(source.copy(), animated=picture.animated) if picture.whole() is source else picture
+        return Picture.of(source.copy(), unread=picture.unread) if picture.whole() is source else picture
     return _content(source)
 
 
@@ -68,12 +66,40 @@ def _content(source: bytes | bytearray | memoryview | IO[bytes]) -> bytes:
 
 
 def _read(stream: IO[bytes]) -> Picture:
-    image = read_header(stream)
-    if image.format not in _JPEG or image.width * image.height <= WHOLE_DECODE_PIXELS:
-        return Picture.of(image, animated=_has_more_frames(image))
-    size = image.size if pixels.orientation(image) < 5 else (image.height, image.width)
-    stream.seek(0)
-    return Picture(size, partial(_decode_jpeg, stream.read()))
+    image = read_header(stream)  # first, so that a huge file of another kind is never read
+    data = _content(stream)
+    if image.format != "JPEG" or image.width * image.height <= WHOLE_DECODE_PIXELS:
+        picture = Picture.of(image)
+    else:
+        size = image.size if pixels.orientation(image) < 5 else (image.height, image.width)
+        picture = Picture(size, partial(_decode_jpeg, data))
+    picture.unread = unread_in_file(data, image, picture)
+    return picture
+
+
+def _adopt(image: Image.Image) -> Picture:
+    check_size(*image.size)
+    file = _file_behind(image)  # first, because loading an image lets go of its file
+    picture = Picture.of(image)
+    picture.unread = unread_in_file(*file, picture) if file else unread_in_image(image)
+    return picture
+
+
+def _file_behind(image: Image.Image) -> tuple[bytes, Image.Image] | None:
+    """The content and header of the file whose main picture this is, if they can still be had."""
+    # Once loaded, a format that can have frames keeps its file in `_fp` alone.
+    for origin in (getattr(image, name, None) for name in ("fp", "_fp", "filename")):
+        with suppress(Exception):
+            if isinstance(origin, str):
+                data = Path(origin).read_bytes() if Path(origin).is_file() else b""
+            elif origin is not None:
+                place, data = origin.tell(), _content(origin)
+                origin.seek(place)
+            else:
+                continue
+            header = read_header(BytesIO(data))
+            return (data, header) if header.tell() == image.tell() else None
+    return None
 
 
 def _decode_jpeg(data: bytes, reduction: int) -> Image.Image:
@@ -81,10 +107,6 @@ def _decode_jpeg(data: bytes, reduction: int) -> Image.Image:
         image = read_header(BytesIO(data))
         image.draft(None, (max(1, image.width // reduction), max(1, image.height // reduction)))
         return pixels.upright_rgb(image)
-
-
-def _has_more_frames(image: Image.Image) -> bool:
-    return image.format not in _JPEG and getattr(image, "is_animated", False)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -11,12 +11,15 @@ from typing import Any
 import av
 import numpy as np
 from av.container import InputContainer
+from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image
 
 from howold.errors import PictureError
 from howold.media.folders import VideoSource
+from howold.media.likeness import is_copy
+from howold.media.sources import open_picture
 
 _MAX_PIXELS = 40_000_000  # 8K has 33 million
 # FFmpeg gets an open file and no protocol, so no playlist or reference can lead it to an address or another file.
@@ -55,9 +58,13 @@ class Frame:
 
 
 class Video:
-    """Its frames can be iterated once. Afterwards `duration` says how much was read, and `damage` what was not."""
+    """Its frames can be iterated once. Afterwards `duration` says how much was read, and `damage` what was not.
+
+    `unread` then names what else the file holds, such as "a second video stream"; it is None if nothing.
+    """
 
     def __init__(self, container: InputContainer, threads: int) -> None:
+        covers = [stream for stream in container.streams.video if stream.disposition & Disposition.attached_pic]
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or not stream.codec_context:
             raise PictureError("the file holds no video in a supported codec")
@@ -69,6 +76,15 @@ class Video:
         self._container, self._stream = container, stream
         self.duration = 0.0
         self.damage: str | None = None
+        self._covers: dict[int, Image.Image | None] = {cover.index: None for cover in covers if cover is not stream}
+        """By stream, the cover art that no frame has matched so far."""
+        self._has_second_stream = len(container.streams.video) - len(self._covers) > 1
+
+    @property
+    def unread(self) -> str | None:
+        if self._has_second_stream:
+            return "a second video stream"
+        return "cover art" if self._covers else None
 
     def __iter__(self) -> Iterator[Frame]:
         """Raises PictureError if not one frame can be read."""
@@ -78,8 +94,9 @@ class Video:
         for count, (time, stored) in enumerate(_timed(self._decoded(), origin), start=1):
             turn = _turn(stored) if count == 1 else turn
             self.duration = time + float(stored.duration * (stored.time_base or 0))
-            sketch = np.asarray(_upright(sketcher, stored, (_SKETCH_SIDE, _SKETCH_SIDE), turn))
-            yield Frame(time, sketch, stored, aspect, turn)
+            sketch = _upright(sketcher, stored, (_SKETCH_SIDE, _SKETCH_SIDE), turn)
+            self._covers = {n: art for n, art in self._covers.items() if not (art and is_copy(art, sketch))}
+            yield Frame(time, np.asarray(sketch), stored, aspect, turn)
         if not count:
             raise PictureError("the video is damaged or cut off: no frame could be read")
 
@@ -94,6 +111,9 @@ class Video:
                     frames, sound = self._decode(packet)
                     damaged |= not sound
                     yield from frames
+                elif packet.stream_index in self._covers and packet.size:
+                    with suppress(PictureError):
+                        self._covers[packet.stream_index] = open_picture(bytes(packet)).fitted(4 * _SKETCH_SIDE)
         except (av.FFmpegError, OSError):
             damaged = True
         frames, sound = self._decode(None)

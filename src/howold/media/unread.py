@@ -1,0 +1,141 @@
+"""What a picture's file holds besides the picture that was read: frames, pages, a clip or a second picture."""
+
+import re
+from collections.abc import Iterator
+from io import BytesIO
+from itertools import count
+
+from PIL import ExifTags, Image
+
+from howold.errors import PictureError
+from howold.media import heif, likeness, pixels
+from howold.media.formats import open_header
+from howold.media.picture import Picture
+
+FRAMES, PAGES, CLIP, SECOND_PICTURE = "further frames", "further pages", "a motion photo's clip", "a second picture"
+
+_MOST_COMPARED = 16  # a phone's portrait has about eight maps and mattes
+_MOST_FALSE_STARTS = 1000
+# Each is long enough not to turn up by chance in a maker's raw data.
+_VIDEO_MARK = re.compile(
+    rb"(?s)ftyp(?<=\0\0\0.ftyp)(?!hei|mif1|avif)[ -~]{4}|moov\0\0\0.mvhd|\x1aE\xdf\xa3.{1,40}(?:webm|matroska)"
+    rb"|RIFF.{4}AVI |OggS\0\x02|FLV\x01.\0\0\0\x09|0&\xb2u\x8ef\xcf\x11|\0\0\x01\xba.{8,17}\0\0\x01[\xbb\xe0]"
+    rb"|G@[\0\x11].{185}(?:G[@-_\0-\x1f].{186}){4}|G@\0.{189}(?:G[@-_\0-\x1f].{190}){4}"
+)
+_PICTURE_START = re.compile(
+    rb"(?s)\xff\xd8\xff[\xc0-\xfe]|\x89PNG\r\n|GIF8[79]a|RIFF.{4}WEBP|II\*\0|MM\0\*|BM.{4}\0{4}..\0\0[(l|]\0\0\0"
+    rb"|\0\0\0.ftyp(?:hei|mif1|avif)"
+)
+_JPEG_SEGMENT = re.compile(rb"(?s)\xff([\xc0-\xcf\xda-\xfe])(..)")
+_JPEG_END = re.compile(rb"\xff[\xd8\xd9]")  # its own end, or the start of the next if that is missing
+# How Ultra HDR, ISO 21496, Apple, Google and Samsung announce a gain map, a depth map or a matte.
+_MAP_LABELS = (b"hdrgm", b"iso:ts:21496", b"GainMap", b"apple:photo", b"Depth", b"depthData", b"depthmap")
+_MOTION_LABEL = re.compile(rb"""(MotionPhoto|MicroVideo)(=["']|>)1""")
+
+
+def unread_in_file(data: bytes, image: Image.Image, picture: Picture) -> str | None:
+    """`image` was opened from `data`, and `picture` is what was read of it."""
+    try:
+        return next(_further_content(data, image, picture), None)
+    except Exception:  # the picture itself is sound, and what follows it may be anything
+        return "further content that is damaged"
+
+
+def unread_in_image(image: Image.Image) -> str | None:
+    """As far as a PIL image tells without its file."""
+    if getattr(image, "is_animated", False):
+        return {"TIFF": PAGES, "MPO": SECOND_PICTURE, "HEIF": SECOND_PICTURE}.get(image.format or "", FRAMES)
+    xmp = image.info.get("xmp")
+    return CLIP if isinstance(xmp, bytes) and _MOTION_LABEL.search(xmp) else None
+
+
+def _further_content(data: bytes, image: Image.Image, picture: Picture) -> Iterator[str]:
+    most_pixels, end = image.width * image.height, _end(data, 0, image)
+    if image.format == "TIFF":
+        for page in _further_pages(data):
+            is_reduced = page.getexif().get(ExifTags.Base.NewSubfileType, 0) & 1
+            if not is_reduced or page.tell() > _MOST_COMPARED or _shows_more(page, picture, most_pixels, data):
+                yield PAGES
+            end = max(end, _end(data, 0, page))
+    elif image.format in ("HEIF", "AVIF"):
+        if heif.has_sequence(data):
+            yield FRAMES
+        if heif.has_second_picture(data):
+            yield SECOND_PICTURE
+    elif getattr(image, "is_animated", False):
+        yield FRAMES
+    # Makers index what they append in many ways, and editors drop the index, so only the content is trusted.
+    if _VIDEO_MARK.search(data, end):
+        yield CLIP
+    for number, other in enumerate(_appended_pictures(data, end)):
+        is_animated = getattr(other, "is_animated", False)
+        if number == _MOST_COMPARED or is_animated or _shows_more(other, picture, most_pixels, data):
+            yield SECOND_PICTURE
+
+
+def _further_pages(data: bytes) -> Iterator[Image.Image]:
+    tiff = open_header(BytesIO(data))
+    for number in count(1):
+        try:
+            tiff.seek(number)
+        except EOFError:
+            return
+        yield tiff
+
+
+def _appended_pictures(data: bytes, place: int) -> Iterator[Image.Image]:
+    for _ in range(_MOST_FALSE_STARTS):
+        if not (found := _PICTURE_START.search(data, place)):
+            return
+        try:
+            other = open_header(BytesIO(data[found.start() :]))
+        except (PictureError, OSError, ValueError):  # a maker's data that only starts like a picture
+            place = found.end()
+        else:
+            place = max(_end(data, found.start(), other), found.end())
+            yield other
+    raise PictureError("too many pictures are appended")
+
+
+def _shows_more(other: Image.Image, picture: Picture, most_pixels: int, data: bytes) -> bool:
+    if other.width * other.height > most_pixels:  # no preview or map is, and decoding it could cost any amount
+        return True
+    other.draft(None, (2 * likeness.SKETCH_SIDE,) * 2)
+    other = pixels.upright_rgb(other)
+    shown = picture.reduced(max(min(picture.width, picture.height) // (2 * likeness.SKETCH_SIDE), 1))[0]
+    if likeness.is_copy(other, shown) or likeness.is_blank(other):
+        return False
+    return not (any(label in data for label in _MAP_LABELS) and likeness.is_map(other, shown))
+
+
+def _end(data: bytes, start: int, image: Image.Image) -> int:
+    """Where the picture that begins at `start` ends. Too early an answer costs only a longer search."""
+    match image.format:
+        case "JPEG":
+            return _jpeg_end(data, start)
+        case "PNG":
+            place = start + 8
+            while place < len(data) and data[place + 4 : place + 8] != b"IEND":
+                place += 12 + int.from_bytes(data[place : place + 4])
+            return place + 12
+        case "WEBP":
+            return start + 8 + int.from_bytes(data[start + 4 : start + 8], "little")
+        case "BMP":
+            return start + max(int.from_bytes(data[start + 2 : start + 6], "little"), 2)
+        case "HEIF" | "AVIF":
+            return start + heif.end(data[start:])
+        case "TIFF":
+            tags, names = getattr(image, "tag_v2", {}), ExifTags.Base
+            offsets = tags.get(names.StripOffsets) or tags.get(names.TileOffsets, ())
+            lengths = tags.get(names.StripByteCounts) or tags.get(names.TileByteCounts, ())
+            return start + max(map(sum, zip(offsets, lengths, strict=False)), default=4)
+    return start + 6  # a GIF states no length
+
+
+def _jpeg_end(data: bytes, start: int) -> int:
+    # The segments before the pixels are stepped over, since a thumbnail in one has an end marker of its own.
+    place = start + 2
+    while (segment := _JPEG_SEGMENT.search(data, place)) and segment[1] != b"\xda":
+        place = segment.start(2) + max(int.from_bytes(segment[2]), 2)
+    marker = _JPEG_END.search(data, place)
+    return marker.start() if marker else len(data)
