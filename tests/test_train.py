@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -14,6 +15,7 @@ from PIL import Image
 import howold
 from howold.datasets import read_dataset
 from howold.errors import DataError
+from howold.network import BUNDLED
 from howold.training.catalogue import METHODS
 
 pytest.importorskip("timm", reason="needs the train extra")
@@ -24,7 +26,7 @@ from howold.training import course, export, train
 from howold.training.data import splits
 from howold.training.data.cache import Cache
 from howold.training.plan import Plan
-from howold.training.progress import Reporter
+from howold.training.progress import Epoch, Reporter
 from howold.training.recipes import RECIPES
 
 COUNT = 120
@@ -109,7 +111,7 @@ QUICK = ["--backbone", "kjaerran", "--side", "32", "--method", "l1", "--epochs",
 def test_a_killed_run_resumes_to_the_same_model_and_lists_bad_rows(photos, tmp_path):
     rows = [f"{photos / line}" for line in (photos / "labels.csv").read_text().splitlines()[1:]]
     (tmp_path / "t.csv").write_text("\n".join(["file,age,person,gender,race", "gone.jpg,3", f"{ROCKET},4", *rows]))
-    (tmp_path / "mine.onnx").write_text("the good one")
+    shutil.copyfile(BUNDLED / "age.onnx", tmp_path / "mine.onnx")
     call = ["train", tmp_path / "t.csv", *QUICK, "--out", tmp_path / "mine.onnx"]
     with subprocess.Popen([*COMMAND, *map(str, call)], stderr=subprocess.PIPE, text=True) as process:
         while not list(tmp_path.glob("howold-cache/*.pt")) and process.poll() is None:
@@ -117,7 +119,7 @@ def test_a_killed_run_resumes_to_the_same_model_and_lists_bad_rows(photos, tmp_p
         process.kill()
         said = process.stderr.read()
     assert "line 2: gone.jpg: No such file" in said and "line 3" in said and "no face" in said
-    assert (tmp_path / "mine.onnx").read_text() == "the good one"
+    assert (tmp_path / "mine.onnx").read_bytes() == (BUNDLED / "age.onnx").read_bytes()
 
     done = run(*call)
     assert "resuming after epoch" in done.stderr and (tmp_path / "mine.curves.png").exists(), done.stderr
@@ -129,6 +131,29 @@ def test_a_killed_run_resumes_to_the_same_model_and_lists_bad_rows(photos, tmp_p
         b"True",
         b"False",
     ]
+
+
+def test_a_model_that_learnt_nothing_replaces_nothing(photos, tmp_path):
+    (tmp_path / "t.csv").write_text("file,age\n" + "".join(f"{photos}/{n}.png,{30 + n % 7 // 6}\n" for n in range(50)))
+    shutil.copyfile(BUNDLED / "age.onnx", tmp_path / "mine.onnx")
+    (tmp_path / "mine.curves.png").write_text("of the good one")
+    done = run("train", "t.csv", "--backbone", "none", "--method", "l1", "--out", "mine.onnx", cwd=tmp_path)
+    assert done.returncode == 1 and "did not beat a constant guess" in done.stdout, done.stderr
+    assert (tmp_path / "mine.onnx").read_bytes() == (BUNDLED / "age.onnx").read_bytes()
+    assert (tmp_path / "mine.curves.png").read_text() == "of the good one"
+
+    trained = (tmp_path / "mine.rejected.onnx").read_bytes()
+    done = run("calibrate", photos, "--out", "mine.rejected.onnx", cwd=tmp_path)
+    assert "name it with -m" in done.stderr and (tmp_path / "mine.rejected.onnx").read_bytes() == trained
+
+
+def test_curves_replace_only_curves(tmp_path):
+    (reporter := Reporter()).curves.append(("l1", [Epoch(1, 2)]))
+    Image.new("RGB", (1200, 420)).save(tmp_path / "theirs.png")
+    for name in ("ours.png", "ours.png", "theirs.png"):
+        reporter.save_curves(tmp_path / name)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["ours.png", "theirs-2.png", "theirs.png"]
+    assert Image.open(tmp_path / "theirs.png").getbbox() is None
 
 
 def test_a_failed_export_leaves_the_good_model(small_course, tmp_path, monkeypatch):

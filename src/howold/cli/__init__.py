@@ -26,21 +26,38 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return getattr(import_module(f"howold.cli.{cmd_name}"), cmd_name) if cmd_name in _NAMES else None
 
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        """A failure of the system, such as a full disk, gets a message wherever it strikes: even in `--help`."""
+        try:
+            try:
+                return super().main(*arguments, **options)
+            finally:
+                if sys.stdout:
+                    sys.stdout.flush()
+        except OSError as error:
+            _abandon_stdout()
+            if isinstance(error, BrokenPipeError):
+                sys.exit(_PIPE_CLOSED)
+            cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
+            sys.exit(printable(f"Error: {cause}"))
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)
         except BrokenPipeError:
-            # Otherwise Python complains at exit that it cannot flush standard output.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _abandon_stdout()
             ctx.exit(_PIPE_CLOSED)
         except StoppedError as error:
             raise click.ClickException(printable(str(error))) from error
         except HowoldError as error:
             raise click.UsageError("\n".join(map(printable, str(error).split("\n")))) from error
-        except OSError as error:
-            raise click.ClickException(str(error)) from error
+
+
+def _abandon_stdout() -> None:
+    """Otherwise Python complains at exit that it cannot flush standard output."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
+from howold.cli.model_files import check_calibrated_path
 from howold.cli.model_options import one_model_options
 from howold.cli.progress import with_progress
 from howold.cli.text import note
 from howold.datasets import read_dataset
 from howold.datasets.sampling import sampled
-from howold.files import check_writable
 from howold.models import OnnxModel, Settings
 from howold.models.registry import open_model
 from howold.studies import calibrate as study
@@ -25,7 +25,7 @@ def calibrate(data: Path, out: Path, layout: str | None, limit: int | None, mode
     """Fit a model's bias and intervals to your own labelled photos, and write a model file."""
     dataset, settings = sampled(read_dataset(data, layout), limit, seed=0), Settings(**options)
     opened = open_model(model, settings)
-    check_writable(out, ".onnx" if isinstance(opened, OnnxModel) else ".json")
+    check_calibrated_path(out, opened)
     if opened.is_paid:
         if not settings.store:  # a stop part-way must not lose paid replies
             opened = open_model(model, settings := replace(settings, store=out.with_suffix(".replies.sqlite")))

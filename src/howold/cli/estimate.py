@@ -10,6 +10,7 @@ import click
 
 from howold.ages import AGE_COUNT, FALSE_ACCEPT_RATE, LEVEL, Status
 from howold.cli.drawings import Drawings
+from howold.cli.estimate_styles import estimate_styles
 from howold.cli.model_options import one_model_options
 from howold.cli.on_cluster import estimate_on_cluster
 from howold.cli.options import share
@@ -130,7 +131,7 @@ def _estimate_here(
     layout = replace(layout, video=any(map(names_video, inputs())))  # a header cannot wait to see
     failures, alone = 0, len(list(islice(inputs(), 2))) == 1
     sources = list(inputs(on_skip)) if alone else inputs(on_skip)  # a list of one gets every core
-    with open_output(output, format_, layout, estimator.level) as write, ExitStack() as running:
+    with open_output(output, format_, estimate_styles(layout, estimator.level)) as write, ExitStack() as running:
         results = running.enter_context(closing(estimator.stream(sources, workers=workers)))
         if drawings:
             drawn = map_in_order(drawings.save, results, workers, interrupt=drawings.stop.set)

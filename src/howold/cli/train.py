@@ -1,14 +1,15 @@
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
+from howold.cli.model_files import check_model_path
 from howold.cli.reporter import TerminalReporter
 from howold.cli.scores import Showing
 from howold.datasets import DataSet, read_dataset
 from howold.datasets.sampling import sampled
 from howold.errors import needs_extra
-from howold.files import check_writable
 from howold.scoring import score
 from howold.scoring.run import check_run_folder
 from howold.training.catalogue import DEFAULT_METHOD, LORA, METHODS
@@ -76,7 +77,10 @@ def train(
     cache: Path | None,
     **options: Any,
 ) -> None:
-    """Train a model on labelled photos, or compare methods on them. Repeat the command to resume."""
+    """Train a model on labelled photos, or compare methods on them. Repeat the command to resume.
+
+    Exits with 1, and replaces no model, when the new one does not beat a constant guess.
+    """
     plan, names = Plan(**options), list(METHODS if "all" in methods else dict.fromkeys(methods))
     comparing = bool(test or folds)
     if test and folds:
@@ -90,7 +94,7 @@ def train(
     if comparing:
         check_run_folder(out)
     else:
-        check_writable(out, ".json" if LORA in names else ".onnx")
+        check_model_path(out, ".json" if LORA in names else ".onnx")
 
     def read(path: Path, layout: str | None = None) -> DataSet:
         dataset = read_dataset(path, layout)
@@ -115,10 +119,13 @@ def train(
             Showing("table", None, 0).show(score(run), out)
         return
 
-    from howold.training.train import train_model
+    from howold.training.train import CONSTANT, train_model
 
-    if errors := train_model(taken, names[0], out if leads else None):
-        click.echo(errors.verdict())
+    if trained := train_model(taken, names[0], out if leads else None):
+        written, errors = trained
         if reporter.curves:
-            reporter.save_curves(out.with_suffix(".curves.png"))
-        reporter.tell(f"Wrote {out}. The crops in {taken.cache.folder} can be deleted.")
+            reporter.save_curves(written.with_suffix(".curves.png"))
+        click.echo(errors.verdict())
+        kept = f"{out} is unchanged. " * (written != out)
+        reporter.tell(f"{kept}Wrote {written}. The crops in {taken.cache.folder} can be deleted.")
+        sys.exit(0 if errors.beats(CONSTANT) else 1)

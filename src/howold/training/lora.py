@@ -1,7 +1,6 @@
 """Fine-tuning a local vision-language model with low-rank adapters, on the crops that it is later shown."""
 
 from dataclasses import asdict
-from pathlib import Path
 
 import peft
 import safetensors.torch
@@ -32,8 +31,8 @@ _REMEMBERED_PICTURES = 400
 _PROMPT = PROMPTS["paper"]
 
 
-def train_lora(course: Course, train: Rows, val: Rows, path: Path | None) -> tuple[float, float]:
-    """The held-out error before and after. A reply with no age counts as the constant guess."""
+def train_lora(course: Course, train: Rows, val: Rows) -> tuple[Wrapper, float, float]:
+    """The model, and its held-out error before and after. A reply with no age counts as the constant guess."""
     plan, ages = course.plan, course.labels.age
     if not plan.backbone.startswith("hf:"):
         raise ModelError("lora needs a vision-language model: --backbone hf:HuggingFaceTB/SmolVLM-256M-Instruct, say")
@@ -83,13 +82,12 @@ def train_lora(course: Course, train: Rows, val: Rows, path: Path | None) -> tup
     pairs = [(Point(age), float(label)) for age, label in zip(answers[-1], ages[val], strict=True) if age is not None]
     if len(pairs) < FEWEST_ANSWERS:
         raise HowoldError(f"the tuned model gave an age for only {len(pairs)} held-out faces, too few to calibrate it")
-    if path:
-        Wrapper(
-            model=f"hf:{backend.pinned_name}",
-            settings={"prompt": _PROMPT},
-            terms=f"those of {plan.backbone} and of {course.sets.train.name}.",
-            corrections={course.target: asdict(Correction.fit(*zip(*pairs, strict=True), keep_ages=True))},
-            fingerprints=Fingerprints(face.fingerprint for face in course.faces).as_text(),
-            adapter=safetensors.torch.save({name: weight.detach().cpu().half() for name, weight in adapters.items()}),
-        ).save(path)
-    return course.reporter.curves[-1][1][0].error, after
+    wrapper = Wrapper(
+        model=f"hf:{backend.pinned_name}",
+        settings={"prompt": _PROMPT},
+        terms=f"those of {plan.backbone} and of {course.sets.train.name}.",
+        corrections={course.target: asdict(Correction.fit(*zip(*pairs, strict=True), keep_ages=True))},
+        fingerprints=Fingerprints(face.fingerprint for face in course.faces).as_text(),
+        adapter=safetensors.torch.save({name: weight.detach().cpu().half() for name, weight in adapters.items()}),
+    )
+    return wrapper, course.reporter.curves[-1][1][0].error, after

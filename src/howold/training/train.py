@@ -1,5 +1,6 @@
 """Training one model, and writing the file that `estimate`, `bench` and `serve` load."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from howold.errors import HowoldError, needs_extra
-from howold.files import replacing
+from howold.files import has_content, replacing, reserve_near
 from howold.media.fingerprints import Fingerprints
 from howold.models.onnx_model import bundled_model, estimate_of
 from howold.network import Network
@@ -17,6 +18,7 @@ from howold.training.catalogue import LORA, METHODS
 from howold.training.course import Course, System
 from howold.training.parts.backbones import OWN, PAPERS
 
+CONSTANT = "a constant guess"
 _MOST_DISAGREEMENT = 0.5  # years, for the median face: a hard gate may flip for one
 _LEAST_GAIN = 0.05
 
@@ -29,12 +31,13 @@ class Errors:
     model: float
     rivals: dict[str, float]
 
+    def beats(self, rival: str) -> bool:
+        return self.model <= self.rivals[rival] - _LEAST_GAIN
+
     def verdict(self) -> str:
         others = ", ".join(f"{error:.2f} for {name}" for name, error in self.rivals.items())
         lines = [f"On {self.faces:,} held-out faces the mean error is {self.model:.2f} years, against {others}."]
-        lines += [
-            f"Training did not beat {name}." for name, error in self.rivals.items() if self.model > error - _LEAST_GAIN
-        ]
+        lines += [f"Training did not beat {name}." for name in self.rivals if not self.beats(name)]
         return "\n".join(lines)
 
 
@@ -50,29 +53,33 @@ class _Whole(nn.Module):
         return guess.age[:, None, None] if guess.chances is None else guess.chances[:, None]
 
 
-def train_model(course: Course, method: str, path: Path | None) -> Errors | None:
-    """Of several processes, only one is given a `path`."""
+def train_model(course: Course, method: str, path: Path | None) -> tuple[Path, Errors] | None:
+    """Returns where the model went: beside an earlier one at `path`, if it is no better than a constant guess.
+
+    Of several processes, only one is given a `path`.
+    """
     train, val = course.split(course.train)
+    save: Callable[[Path], None]
     if method == LORA:
         with needs_extra("hf"):
             from howold.training.lora import train_lora
 
-        start, error = train_lora(course, train, val, path)
+        wrapper, start, error = train_lora(course, train, val)
+        save = wrapper.save
     else:
         system = course.fit(method, course.train)
-        start, error = None, system.val_error()
-        if path:
-            save_model(course, system, method, path)
+        start, error, save = None, system.val_error(), lambda path: save_model(course, system, method, path)
     if not path:
         return None
-    course.clear_checkpoints()
     ages = course.labels.age[val]
     bundled = float((torch.tensor([e.age for e in course.bundled_estimates(val.tolist())]) - ages).abs().mean())
-    rivals = {
-        "the bundled model": bundled,
-        "a constant guess": float((course.labels.age[train].median() - ages).abs().mean()),
-    }
-    return Errors(len(val), error, ({"the model before tuning": start} if start else {}) | rivals)
+    rivals = {"the bundled model": bundled, CONSTANT: float((course.labels.age[train].median() - ages).abs().mean())}
+    errors = Errors(len(val), error, ({"the model before tuning": start} if start else {}) | rivals)
+    if has_content(path) and not errors.beats(CONSTANT):
+        path = reserve_near(path.with_stem(f"{path.stem}.rejected"))
+    save(path)
+    course.clear_checkpoints()
+    return path, errors
 
 
 def save_model(course: Course, system: System, method: str, path: Path) -> None:
