@@ -18,7 +18,7 @@ from provider import HANG_UP, brightness, error, jpegs
 from howold import ModelError, StoppedError, scoring
 from howold.datasets import Sample, read_dataset
 from howold.datasets.sampling import stratified_order
-from howold.errors import DataError
+from howold.errors import DataError, HowoldError
 from howold.media.degrade import Degradation
 from howold.models import Settings
 from howold.models.calls import batches
@@ -179,7 +179,7 @@ def test_a_bad_picture_and_one_with_no_face_are_counted(bench, tmp_path):
 def test_a_users_own_predictions_are_not_replaced(photos, bench, tmp_path):
     (tmp_path / "run").mkdir()
     (tmp_path / "run" / "predictions.csv").write_text("mine")
-    with pytest.raises(DataError, match="not from a run"):
+    with pytest.raises(HowoldError, match="not from howold"):
         bench(photos)
 
 
@@ -275,6 +275,7 @@ def test_calibration_and_fusion_mend_what_they_should(provider, bench, tmp_path)
         return str(int(brightness(body)) + (1 if body["model"] == "a" else -1) * (len(jpegs(body)[0]) % 7 - 3))
 
     provider.says = erring
+    (tmp_path / "run").rename(tmp_path / "first run")
     figures = bench(
         make_data(tmp_path / "more", 120, lambda age, n: age), ["openai:a", "openai:b"], fuse=True
     ).as_json()

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -30,6 +31,8 @@ from howold.faces import Framing
 from howold.media.video_writing import write_video
 from howold.models import Model
 from howold.pipeline.rows import RowLayout
+
+UV_SWITCH = "RAY_ENABLE_UV_RUN_RUNTIME_ENV"
 
 
 @pytest.fixture(scope="module")
@@ -184,3 +187,19 @@ def test_parts_hold_each_input_once_and_outlast_a_new_one(count, size):
     assert [entry for part in parts for entry in part.entries()] == entries
     assert all(len(part.entries()) <= 3 * size for part in parts)
     assert len(set(parts) - set(split([Entry("new.jpg"), *entries], 0, size))) <= 6
+
+
+@pytest.mark.parametrize(
+    ("first", "variables", "shipped"),
+    [("howold.cluster", [], []), ("ray", [], []), ("ray", [f"{UV_SWITCH}=1"], ["py_executable", "working_dir"])],
+)
+def test_uv_run_ships_the_working_folder_only_on_request(first, variables, shipped, cluster, tmp_path):
+    (tmp_path / "uv").symlink_to("/bin/sh")  # Ray looks for an ancestor whose command line starts with `uv run`
+    (tmp_path / "run").write_text('"$@"; exit $?')
+    (tmp_path / "job.py").write_text(
+        f"import {first}, ray, howold.cluster\n"
+        f"with howold.cluster.joined({cluster.address!r}):\n"
+        "    print(*sorted(ray.get_runtime_context().runtime_env.keys() & {'py_executable', 'working_dir'}))"
+    )
+    call = [*cluster.inside, "env", "-u", UV_SWITCH, *variables, "./uv", "run", sys.executable, "job.py"]
+    assert subprocess.check_output(call, cwd=tmp_path, text=True, timeout=300).split() == shipped

@@ -8,11 +8,16 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from conftest import COMMAND, HOPPER, head, run
 
+from howold.datasets import read_dataset
+from howold.errors import DataError
 from howold.files import replacing
+from howold.scoring.folder import MANIFEST_FILE, check_folder, save_run
+from howold.scoring.run import load_run
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs signals, links and /dev/full")
 
@@ -159,7 +164,7 @@ def test_a_full_disk_leaves_the_old_rows_and_only_whole_new_ones(folder, old):
     ids=lambda call: call[0],
 )
 def test_a_full_standard_output_gives_a_message(call):
-    with open("/dev/full", "w") as full:  # noqa: PTH123
+    with Path("/dev/full").open("w") as full:
         done = subprocess.run([*COMMAND, *call], stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 1 and done.stderr.endswith("Error: No space left on device\n")
     assert "Traceback" not in done.stderr
@@ -195,3 +200,85 @@ def test_a_strangers_file_is_not_taken_for_a_model(call, folder):
     (folder / call[-1]).write_text('{"name": "mine"}')
     before, done = contents(folder), run(*call, "labels.csv")
     assert done.returncode == 2 and "not a howold age model" in done.stderr and contents(folder) == before
+
+
+def scores(name, ages=range(20, 26), prefix="", said=30):
+    rows = "".join(f"{prefix}{number}.jpg,{age},{said}\n" for number, age in enumerate(ages))
+    Path(name).write_text(f"file,true_age,prediction\n{rows}")
+    return name
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """Two photos with labels, and a run on them."""
+    folder = tmp_path_factory.mktemp("finished")
+    (folder / "photos").mkdir()
+    for size in (60, 64):
+        head(size).save(folder / "photos" / f"{size}.jpg")
+    (folder / "photos" / "labels.csv").write_text("file,age\n60.jpg,70\n64.jpg,71\n")
+    assert run("bench", "photos", "--out", "run", cwd=folder).returncode == 0
+    return folder
+
+
+@pytest.fixture(params=["today's", "the first release's"])
+def earlier_run(request, finished, folder):
+    shutil.copytree(finished, folder, dirs_exist_ok=True)
+    if request.param != "today's":
+        (folder / "run" / MANIFEST_FILE).unlink()
+    return folder / "run"
+
+
+def test_a_run_goes_on_after_its_data_is_moved_corrected_and_added_to(earlier_run, folder):
+    shutil.copyfile("a.jpg", "photos/new.jpg")
+    (folder / "photos" / "labels.csv").write_text("file,age\n60.jpg,77\n64.jpg,78\nnew.jpg,79\n")
+    assert run("bench", "photos", "--degrade", "blur=2", "--out", earlier_run).returncode == 0
+    assert json.loads((earlier_run / "metrics.json").read_bytes())["default [blur=2]"]["n"] == 3
+
+
+def test_a_run_is_not_replaced_by_another_job(earlier_run, folder):
+    before = contents(earlier_run)
+    shutil.copytree("photos", "others")
+    for size in (60, 64):  # other pictures, under the same names and labels
+        head(size + 9).save(f"others/{size}.jpg")
+    for call, cause in [
+        (["bench", "others"], "results on other data"),
+        (["score", scores("vendor.csv")], "results on other data"),
+        (["train", "others", "--test", "photos"], "a run of howold bench"),
+    ]:
+        done = run(*call, "--out", earlier_run)
+        assert done.returncode == 2 and cause in done.stderr and contents(earlier_run) == before
+
+
+def test_a_runs_table_with_a_users_column_is_kept(earlier_run):
+    table = earlier_run / "predictions.csv"
+    table.write_text(edited := table.read_text().replace("\n", ",mine\n"))
+    assert "will not replace" in run("bench", "photos", "--out", earlier_run).stderr and table.read_text() == edited
+
+
+def test_a_comparison_is_not_replaced_by_training_on_other_data(finished, folder):
+    earlier = load_run(finished / "run")
+    first, second = (read_dataset(Path(scores(f"{name}.csv", prefix=name))) for name in "ab")
+    save_run(earlier, "", folder / "run", "train", first)
+    check_folder(folder / "run", earlier.dataset, "train", first)
+    with pytest.raises(DataError, match="training on other data"):
+        check_folder(folder / "run", earlier.dataset, "train", second)
+
+
+@pytest.mark.parametrize("name", ["tables.tex", "tables.md", "report.html", "metrics.json", "scatter.png"])
+def test_a_report_replaces_no_strangers_file(name, folder):
+    (folder / name).write_text("\\begin{tabular}{lr}\n\\toprule\nmine")
+    table = scores("vendor.csv")
+    before, done = contents(folder), run("score", table, "--out", ".", "--charts", "png")
+    assert done.returncode == 2 and f"will not replace {name}" in done.stderr and contents(folder) == before
+
+
+@linux_only
+def test_a_report_is_replaced_whole_or_not_at_all(folder):
+    run("score", scores("vendor.csv"), "--out", "paper")
+    before = contents(folder / "paper")
+    done = run("score", scores("vendor.csv", said=31), "--out", "paper", **with_room_for(30_000))
+    assert done.stderr.endswith("report.html: File too large\n")
+    assert "earlier results in paper are kept" in run("score", scores("vendor.csv", said=""), "--out", "paper").stderr
+    assert "other data" in run("score", scores("vendor.csv", ages=range(40, 46)), "--out", "paper").stderr
+    assert contents(folder / "paper") == before
+    assert run("score", scores("vendor.csv"), scores("rival.csv"), "--out", "paper").returncode == 0

@@ -219,7 +219,7 @@ def test_bands_and_single_votes_serve_as_labels(kind, photos, tmp_path):
     taken = take(tmp_path / "t.csv", backbone="none", balance=True)
     system = taken.fit("default", taken.train)
     assert system.val_error() < 5 and taken.target == {"bands": "real", "votes": "apparent"}[kind]
-    assert kind == "bands" or set(taken.labels.spread.tolist()) == {2}
+    assert kind == "bands" or np.allclose(taken.labels.spread, 8**0.5)
 
 
 def test_a_comparison_is_a_run(photos, tmp_path):

@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from howold.errors import HowoldError
@@ -62,6 +62,13 @@ def replacing(path: Path) -> Iterator[Path]:
             raise
         finally:
             draft.discard()
+
+
+def replace_together(files: Mapping[Path, bytes]) -> None:
+    """Replaces none of them until all are written, and then each in the order given."""
+    with ExitStack() as drafts:
+        for path, content in reversed(list(files.items())):
+            drafts.enter_context(replacing(path)).write_bytes(content)
 
 
 @contextmanager

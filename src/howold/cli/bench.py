@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 from howold import scoring
+from howold.cli.labels import read_and_tell, shared_layout
 from howold.cli.model_options import MODEL_HELP, PROMPT_HELP, model_options
 from howold.cli.progress import with_progress
 from howold.cli.scores import Showing, scoring_options
 from howold.cli.text import note, printable
-from howold.datasets import read_dataset
 from howold.media.degrade import Degradation
 from howold.models import DEFAULT, Settings
 from howold.report.tables import TextTable, dollars
@@ -79,8 +79,10 @@ def bench(
     showing.prepare(out)
     planned = {field.name: options.pop(field.name) for field in fields(Plan) if field.name in options}
     plan = Plan(settings=Settings(**options), **planned)
+    dataset = read_and_tell(data, layout)
+    examples = read_and_tell(train, shared_layout(train, layout), "train") if train else None
     # The store is left to close at exit, so that replies under way are kept even after a second Ctrl-C.
-    study = Bench(read_dataset(data, layout), plan, out, read_dataset(train) if train else None, dry=dry_run)
+    study = Bench(dataset, plan, out, examples, dry=dry_run)
     if dry_run:
         return _show_bills(study.bills(), showing.format)
     run = study.run(note, lambda outcomes, count: with_progress(outcomes, lambda: count))

@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
+from howold.cli.labels import LAYOUT_HELP, read_and_tell
 from howold.cli.model_files import check_calibrated_path
 from howold.cli.model_options import one_model_options
 from howold.cli.progress import with_progress
 from howold.cli.text import note
-from howold.datasets import read_dataset
 from howold.datasets.sampling import sampled
 from howold.models import OnnxModel, Settings
 from howold.models.registry import open_model
@@ -18,12 +18,12 @@ from howold.studies import calibrate as study
 @click.command(context_settings={"show_default": True})
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="NAME.onnx for a network, else NAME.json.")
-@click.option("--layout", help="The layout of a DATA folder that is not recognised, such as utkface.")
+@click.option("--layout", help=LAYOUT_HELP)
 @click.option("--limit", type=click.IntRange(study.FEWEST_PICTURES), help="Use a sample of this size.")
 @one_model_options
 def calibrate(data: Path, out: Path, layout: str | None, limit: int | None, model: str, **options: Any) -> None:
     """Fit a model's bias and intervals to your own labelled photos, and write a model file."""
-    dataset, settings = sampled(read_dataset(data, layout), limit, seed=0), Settings(**options)
+    dataset, settings = sampled(read_and_tell(data, layout, "val"), limit, seed=0), Settings(**options)
     opened = open_model(model, settings)
     check_calibrated_path(out, opened)
     if opened.is_paid:

@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 from howold import scoring
+from howold.cli.labels import read_and_tell
 from howold.cli.scores import Showing, scoring_options
-from howold.datasets import read_dataset
 
 
 @click.command(context_settings={"show_default": True})
@@ -36,5 +36,5 @@ def score(
     Exits with 1 when a model answered nothing.
     """
     showing.prepare(out)
-    run = scoring.read_predictions(predictions, read_dataset(truth, layout) if truth else None)
+    run = scoring.read_predictions(predictions, read_and_tell(truth, layout) if truth else None, layout)
     showing.show(scoring.score(run, target, by), out)

@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from howold import scoring
+from howold.cli.labels import LAYOUT_HELP
 from howold.cli.text import note, prepare_stdout, printable
 from howold.errors import needs_extra
 from howold.report import tables
@@ -57,7 +58,7 @@ class Showing:
 def scoring_options(command: Callable[..., None]) -> Callable[..., None]:
     """Gives the command `layout`, `target`, `by` and `showing`."""
 
-    @click.option("--layout", help="The layout of a DATA folder that is not recognised, such as utkface.")
+    @click.option("--layout", help=LAYOUT_HELP)
     @click.option("--target", type=click.Choice(["real", "apparent"]), help="Which labels; by default real, if any.")
     @click.option("--by", multiple=True, metavar="COLUMN", help="Also compare errors by this column of the labels.")
     @click.option("--format", "format_", type=click.Choice(["table", "json", "markdown", "latex"]), default="table")

@@ -4,14 +4,16 @@ from typing import Any
 
 import click
 
+from howold.cli.labels import LAYOUT_HELP, read_and_tell, shared_layout
 from howold.cli.model_files import check_model_path
 from howold.cli.reporter import TerminalReporter
 from howold.cli.scores import Showing
-from howold.datasets import DataSet, read_dataset
+from howold.datasets import DataSet
 from howold.datasets.sampling import sampled
+from howold.datasets.splits import Split
 from howold.errors import needs_extra
 from howold.scoring import score
-from howold.scoring.run import check_run_folder
+from howold.scoring.folder import check_folder, save_run
 from howold.training.catalogue import DEFAULT_METHOD, LORA, METHODS
 from howold.training.plan import Plan
 from howold.training.progress import Reporter
@@ -48,7 +50,7 @@ def folds(text: str) -> int | str:  # Click shows this name in the help
 @click.option("--own-side", type=click.IntRange(32, 1024), help="The same for a recipe that defines its own network.")
 @click.option("--own-epochs", type=click.IntRange(1), help="Epochs for a recipe that defines its own network.")
 @click.option("--target", type=click.Choice(["real", "apparent"]), help="Which labels; by default real, if any.")
-@click.option("--layout", help="The layout of a DATA folder that is not recognised, such as utkface.")
+@click.option("--layout", help=LAYOUT_HELP)
 @click.option("--val", type=_Data, metavar="DATA", help="To stop and calibrate by; by default a fifth of the people.")
 @click.option("--pretrain", type=_Data, metavar="DATA", multiple=True, help="Learn from this first. May be repeated.")
 @click.option("--auxiliary", type=_Data, metavar="DATA", help="Gender and race labels, for recipes that need them.")
@@ -91,20 +93,28 @@ def train(
         raise click.UsageError(f"{LORA} takes no --pretrain, --auxiliary or --balance")
     if len(names) > 1 and not comparing:
         raise click.UsageError("several methods are compared, which needs --test or --folds")
-    if comparing:
-        check_run_folder(out)
-    else:
-        check_model_path(out, ".json" if LORA in names else ".onnx")
 
-    def read(path: Path, layout: str | None = None) -> DataSet:
-        dataset = read_dataset(path, layout)
+    def read(path: Path, split: Split) -> DataSet:
+        return read_and_tell(path, shared_layout(path, layout), split)
+
+    def limited(dataset: DataSet) -> DataSet:
         return sampled(dataset, limit, plan.seed) if limit else dataset
 
+    train_set, test_set = read_and_tell(data, layout, "train"), read(test, "test") if test else None
+    if comparing:
+        check_folder(out, test_set or train_set, "train", train_set)
+    else:
+        check_model_path(out, ".json" if LORA in names else ".onnx")
     with needs_extra("train"):
         from howold.training import course, loop
 
-    val_set, test_set, auxiliary_set = (read(path) if path else None for path in (val, test, auxiliary))
-    sets = course.Sets(read(data, layout), val_set, test_set, auxiliary_set, list(map(read, pretrain)))
+    sets = course.Sets(
+        limited(train_set),
+        limited(read(val, "val")) if val else None,
+        limited(test_set) if test_set else None,
+        limited(read(auxiliary, "train")) if auxiliary else None,
+        [limited(read(path, "train")) for path in pretrain],
+    )
     leads = loop.join_processes() == 0
     reporter = TerminalReporter() if leads else Reporter()
     taken = course.Course(
@@ -113,8 +123,10 @@ def train(
     if comparing:
         from howold.training.comparison import compare
 
-        run = compare(taken, names, folds if isinstance(folds, int) else None, out if leads else None)
+        run, predictions = compare(taken, names, folds if isinstance(folds, int) else None)
         if leads:
+            check_folder(out, test_set or train_set, "train", train_set)  # another job may have finished meanwhile
+            save_run(run, predictions, out, "train", sets.train)
             taken.clear_checkpoints()
             Showing("table", None, 0).show(score(run), out)
         return
@@ -123,9 +135,9 @@ def train(
 
     if trained := train_model(taken, names[0], out if leads else None):
         written, errors = trained
-        if reporter.curves:
-            reporter.save_curves(written.with_suffix(".curves.png"))
         click.echo(errors.verdict())
         kept = f"{out} is unchanged. " * (written != out)
         reporter.tell(f"{kept}Wrote {written}. The crops in {taken.cache.folder} can be deleted.")
+        if reporter.curves:
+            reporter.save_curves(written.with_suffix(".curves.png"))
         sys.exit(0 if errors.beats(CONSTANT) else 1)

@@ -6,10 +6,28 @@ import re
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.job_config import JobConfig
 
 from howold.errors import HowoldError
 
 _CONNECT_SECONDS = 10
+
+
+class _JobConfig(JobConfig):
+    """Declines what Ray adds under `uv run`, for a program that imported Ray before we could turn that off."""
+
+    def set_runtime_env(self, runtime_env: Any, validate: bool = False) -> None:
+        kept = dict(runtime_env or {})
+        wanted = os.environ.get("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "").lower() in ("1", "true")
+        if not wanted and re.search(r"\buv(\.exe)?'? run\b", kept.get("py_executable", "")):
+            del kept["py_executable"]
+            if kept.get("working_dir") == str(Path.cwd()):  # a submitted job's own folder is a URI
+                del kept["working_dir"]
+        super().set_runtime_env(kept, validate)
 
 
 @contextmanager
@@ -21,11 +39,8 @@ def joined(address: str) -> Iterator[None]:
         _check_reachable(address)
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # its core reports Ray Data's normal ways as errors
-    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")  # or `uv run` ships the working folder, photos and all
-    import ray
-
     try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        ray.init(address, job_config=_JobConfig(), logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, RuntimeError) as error:
         raise HowoldError(f"cannot join the Ray cluster at {address}: {error}") from error
     try:

@@ -73,6 +73,8 @@ class DataSet:
     bands: tuple[Band, ...] = ADIENCE_BANDS
     """The age groups in which exact and 1-off accuracy are counted."""
     notes: tuple[str, ...] = ()
+    read_from: str = ""
+    """The table or the layout that gave the labels, in words."""
 
     @property
     def group_columns(self) -> list[str]:

@@ -5,56 +5,72 @@ from pathlib import Path
 
 from howold.datasets import table
 from howold.datasets.dataset import DataSet
-from howold.datasets.named import NAMED_LAYOUTS
-from howold.datasets.tabled import read_adience, read_labels
+from howold.datasets.named import NAMED_LAYOUTS, check_against_names, recognise
+from howold.datasets.splits import Split, choose_table, usual_table, without_test_split
+from howold.datasets.tabled import holds_labels, read_adience, read_labels
 from howold.errors import DataError
-from howold.media.folders import expand
+from howold.media.folders import expand, is_litter
 
 LAYOUTS = (*NAMED_LAYOUTS, "adience", "table")
 
 _DEMO = Path(__file__).parent / "demo" / "labels.csv"
-# Of a folder with a table for each split, the one to measure on.
-_TEST_TABLES = ("gt_avg_test.csv", "test_gt.csv", "fairface_label_val.csv", "test.csv", "labels.csv")
 
 
-def read_dataset(path: Path, layout: str | None = None) -> DataSet:
-    """`path` is a table or a folder. Raises DataError, by row, for missing or impossible labels."""
+def read_dataset(path: Path, layout: str | None = None, split: Split = "test") -> DataSet:
+    """`path` is a table or a folder; `split` says which of a folder's splits is wanted, if it has several.
+
+    Raises DataError, by row, for missing or impossible labels.
+    """
     if path == Path("demo") and not path.exists():
-        return replace(
-            read_labels(_DEMO), name="the demo", label_source="years of birth and of the photo, so within a year"
-        )
+        label_source = "years of birth and of the photo, so within a year"
+        return replace(read_labels(_DEMO), name="the demo", label_source=label_source, read_from="the demo")
     if not path.exists():
         raise DataError(f"there is no {path}; give a data set's folder, a table of labels, or demo")
     if layout not in (None, *LAYOUTS):
         raise DataError(f"unknown layout {layout!r}; choose from {', '.join(LAYOUTS)}")
     if layout not in (None, "table") and not path.is_dir():
         raise DataError(f"the layout {layout} is that of a folder, and {path} is a file")
-    dataset = _read_folder(path, layout) if path.is_dir() else read_labels(path)
+    dataset = _read_folder(path, layout, split) if path.is_dir() else _read_table(path, layout)
     if not dataset.samples:
         raise DataError(f"{path} holds no labelled pictures in the layout of {dataset.name}")
+    return without_test_split(dataset) if split != "test" and path.is_dir() else dataset
+
+
+def _read_table(path: Path, layout: str | None) -> DataSet:
+    dataset = replace(read_labels(path), read_from=f"the table {path}")
+    if layout != "table":
+        check_against_names(dataset)
     return dataset
 
 
-def _read_folder(folder: Path, layout: str | None) -> DataSet:
+def _read_folder(folder: Path, layout: str | None, split: Split) -> DataSet:
     if layout in NAMED_LAYOUTS:
         return NAMED_LAYOUTS[layout].read(folder, _picture_names(folder))
     if layout != "table" and (folds := sorted(folder.glob("fold_?_data.txt"))):
-        return read_adience(folds)
+        return replace(read_adience(folds), read_from=f"the folds in {folder}, in the layout of Adience")
     if layout == "adience":
         raise DataError(f"{folder} has none of Adience's fold_N_data.txt files")
-    for name in _TEST_TABLES:
-        if (folder / name).is_file():
-            return read_labels(folder / name)
-    if layout is None and (names := _picture_names(folder)):
-        for named in NAMED_LAYOUTS.values():
-            if sum(named.match(name) is not None for name in names) >= 0.9 * len(names):
-                return named.read(folder, names)
-    tables = sorted(path for path in folder.iterdir() if path.suffix.lower() in table.SUFFIXES)
-    if len(tables) == 1:
-        return read_labels(tables[0])
+    if usual := usual_table(folder, split):
+        return _read_table(usual, layout)
+    tables = _files(folder, table.SUFFIXES)
+    if labelled := list(filter(holds_labels, tables + _files(folder, (".txt",)))):
+        return _read_table(choose_table(labelled, split), layout)
+    if layout is None and (key := recognise(names := _picture_names(folder))):
+        if tables and not NAMED_LAYOUTS[key].distinctive:
+            raise DataError(
+                f"{tables[0]} may hold the labels, but has no columns named file and age; "
+                f"name them so or, if the file names give the ages, add --layout {key}"
+            )
+        return NAMED_LAYOUTS[key].read(folder, names)
     if tables:
-        raise DataError(f"{folder} has several tables; name one of {', '.join(path.name for path in tables)}")
+        return _read_table(choose_table(tables, split), layout)  # it says what the table lacks
     raise DataError(f"{folder} has no table of labels, and its file names are not those of {', '.join(NAMED_LAYOUTS)}")
+
+
+def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """Without the lock files of open workbooks."""
+    found = (path for path in folder.iterdir() if path.suffix.lower() in suffixes and path.is_file())
+    return sorted(path for path in found if not is_litter(path.name) and not path.name.startswith("~$"))
 
 
 def _picture_names(folder: Path) -> list[str]:

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from howold.datasets.dataset import OLDEST, DataSet, Sample
+from howold.errors import DataError
 
+_LEAST_SHARE = 0.9  # of the names, for a layout to be recognised
+_NAMED_CONTRADICTIONS = 5
 _UTK_GENDERS = {"0": "male", "1": "female"}
 _UTK_RACES = {"0": "White", "1": "Black", "2": "Asian", "3": "Indian", "4": "other"}
 
@@ -17,6 +20,17 @@ class NamedLayout:
     pattern: str
     sample: Callable[[str, re.Match[str]], Sample]
     label_source: str
+    typical: str = ""
+    """For a pattern that other people's names could follow by chance, a stricter one by which to recognise it."""
+    slack: int = 0
+    """The years by which a right label can differ from the name."""
+
+    @property
+    def distinctive(self) -> bool:
+        return not self.typical
+
+    def is_typical(self, name: str) -> bool:
+        return bool(re.match(self.typical or self.pattern, name.rpartition("/")[2], re.IGNORECASE))
 
     def match(self, name: str) -> re.Match[str] | None:
         return re.match(self.pattern, name.rpartition("/")[2], re.IGNORECASE)
@@ -30,7 +44,8 @@ class NamedLayout:
             if left_out
             else []
         )
-        return DataSet(self.title, folder, samples, self.label_source, notes=tuple(notes))
+        read_from = f"the file names in {folder}, in the layout of {self.title}"
+        return DataSet(self.title, folder, samples, self.label_source, notes=tuple(notes), read_from=read_from)
 
 
 def _utkface(name: str, match: re.Match[str]) -> Sample:
@@ -69,14 +84,42 @@ NAMED_LAYOUTS = {
     ),
     "cacd": NamedLayout(
         "CACD",
-        r"(?P<age>\d\d)_(?P<person>\D.*)_\d{4}\.",
+        r"(?P<age>\d\d)_(?P<person>.*[^\W\d_].*)_\d{4}\.",
         _by_person,
         "a celebrity's year of birth and the year searched for, so noisy",
+        typical=r"(1[4-9]|[2-5]\d|6[0-2])_.*[^\W\d_].*_0\d{3}\.",  # ages 14 to 62, and a count where others put a year
     ),
     "imdb-wiki": NamedLayout(
         "IMDB-WIKI",
         r"(?P<person>nm\d+|\d+)(?:_rm\d+)?_(?P<born>\d+)-(?P<month>\d+)-\d+_(?P<taken>\d{4})\.",
         _imdb_wiki,
         "dates of birth and photo captions from the web, so noisy; the face may be someone else's",
+        slack=1,
     ),
 }
+
+
+def recognise(names: list[str]) -> str | None:
+    """The key of the layout that nearly all of these names follow."""
+    for key, layout in NAMED_LAYOUTS.items():
+        if names and sum(map(layout.is_typical, names)) >= _LEAST_SHARE * len(names):
+            return key
+    return None
+
+
+def check_against_names(dataset: DataSet) -> None:
+    """Tables made for training code often hold a class's index, such as the age less 14, under the heading `age`."""
+    if not (key := recognise([sample.name for sample in dataset.samples])):
+        return
+    layout, faults = NAMED_LAYOUTS[key], []
+    for sample in dataset.samples:
+        if sample.age is not None and (match := layout.match(sample.name)):
+            named = layout.sample(sample.name, match).any_age
+            if 0 <= named <= OLDEST and abs(sample.age - named) >= 1 + layout.slack:
+                faults.append(f"\n  {sample} is labelled {sample.age:g}, but its name says {named:g}")
+    if faults:
+        raise DataError(
+            f"{len(faults):,} of the ages in {dataset.name} contradict the file names, in the layout of {layout.title}:"
+            f"{''.join(faults[:_NAMED_CONTRADICTIONS])}\n"
+            f"If the table is right, add --layout table; if the names are, give their folder with --layout {key}."
+        )

@@ -2,10 +2,11 @@
 
 import csv
 import io
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -41,6 +42,10 @@ _NOTHING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
 _NAMED_FAULTS = 10
+
+
+class NoHeaderError(DataError):
+    """The file is not a table of the kind that was wanted."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +100,7 @@ def read_table(path: Path, known: Columns, headless: Mapping[int, Sequence[str]]
         raise DataError(f"{path} has a table on {len(found)} sheets; save the one that you mean on its own")
     if found:
         read, (index, headings) = found[0]
-        return _table(path, _renamed(path, headings, known), headings, read(None)[index + 1 :])
+        return _with_fullest_path(_table(path, _renamed(path, headings, known), headings, read(None)[index + 1 :]))
     for read in readings:
         for _, cells in read(1):
             columns = (headless or {}).get(len(cells))
@@ -103,10 +108,24 @@ def read_table(path: Path, known: Columns, headless: Mapping[int, Sequence[str]]
             split_number = len(cells) == 3 and cells[1].isdigit() and cells[2].isdigit()
             if columns and (_NUMBER.fullmatch(cells[1]) or not cells[1]) and not split_number:
                 return _table(path, list(columns), list(columns), read(None))
-    raise DataError(
+    raise NoHeaderError(
         f"{path} has no header with a column for the file ({', '.join(known['file'][:5])}) "
         f"and one for the age in years ({', '.join(known['age'])})"
     )
+
+
+def _with_fullest_path(table: Table) -> Table:
+    """Where one column has a picture's name and another its path, takes the path, unless only the name leads to it."""
+    for column in (name for name in table.columns if name != "file" and table.headings[name] in FILE_HEADINGS):
+        rows = [row for row in table.rows.values() if "file" in row and column in row]
+        pairs = [(row["file"], row[column].replace("\\", "/")) for row in rows]
+        if pairs and all(f"/{path}".endswith(f"/{name}") for name, path in pairs):
+            by_name, by_path = (os.path.exists(table.path.parent / text) for text in pairs[0])  # noqa: PTH110
+            if by_path or not by_name:
+                for row in rows:
+                    row["file"] = row.pop(column)
+                return replace(table, columns=[name for name in table.columns if name != column])
+    return table
 
 
 def _header(lines: Lines, known: Columns) -> tuple[int, list[str]] | None:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from howold.datasets.dataset import ADIENCE_BANDS, OLDEST, Band, DataSet, Sample, nearest_band
-from howold.datasets.table import FILE_HEADINGS, Columns, Row, Table, given, number, read_table
+from howold.datasets.table import FILE_HEADINGS, Columns, NoHeaderError, Row, Table, given, number, read_table
 from howold.errors import DataError
+from howold.pipeline.rows import AGE_COLUMNS
 
 TRUE_AGE_HEADINGS = ("true_age", "real_age", "actual_age", "age_true", "age")
 PERSON_HEADINGS = ("person", "person_id", "subject", "subject_id", "identity", "id_num")
@@ -25,6 +26,19 @@ _APPA_LABELS = "real ages as reported; apparent ages are the mean of a crowd's g
 # A spreadsheet turned two of FairFace's bands into dates in copies that are widely shared.
 _MANGLED_BANDS = {"03-sep": "3-9", "3-sep": "3-9", "9-mar": "3-9", "oct-19": "10-19", "19-oct": "10-19"}
 _FAIRFACE_BANDS = ((0, 2), (3, 9), *((decade, decade + 9) for decade in range(10, 70, 10)), (70, OLDEST))
+
+
+def holds_labels(path: Path) -> bool:
+    """Not so for howold's own estimates. A table that cannot be read raises, since it may well hold the labels."""
+    is_text = path.suffix.lower() == ".txt"  # most are not tables, so only a header shows that one is
+    try:
+        table = read_table(path, _COLUMNS, None if is_text else _HEADLESS)
+    except DataError as error:
+        if isinstance(error, NoHeaderError) or is_text:
+            return False
+        raise
+    is_estimate = set(AGE_COLUMNS) <= set(table.headings.values())
+    return not is_estimate and not {"age", "apparent_age"}.isdisjoint(table.columns)
 
 
 def read_labels(path: Path) -> DataSet:
@@ -124,7 +138,8 @@ def _votes(table: Table) -> DataSet:
     samples = []
     for cast in votes.values():
         guesses = [vote.apparent_age for vote in cast if vote.apparent_age is not None]
-        crowd = (statistics.fmean(guesses), statistics.pstdev(guesses)) if guesses else (None, None)
+        spread = statistics.stdev(guesses) if len(guesses) > 1 else 0.0  # the sample deviation, as APPA-REAL gives it
+        crowd = (statistics.fmean(guesses), spread) if guesses else (None, None)
         samples.append(replace(cast[0], apparent_age=crowd[0], apparent_std=crowd[1], groups={}))
     return DataSet(
         table.path.name, _picture_folder(table.path, samples[0]), samples, "the mean of each picture's votes"

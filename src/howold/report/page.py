@@ -15,18 +15,20 @@ from howold.report.published import quoted_table
 from howold.report.samples import sample_faces
 from howold.scoring import Scores
 from howold.scoring.bootstrap import DRAWS
+from howold.scoring.folder import save_report
 from howold.scoring.metrics import METRICS
 
 
 def write_report(scores: Scores, folder: Path, chart_format: str | None = None, faces: int = 0) -> None:
     """With `chart_format`, each chart is also saved on its own. `faces` of the pictures go into the page."""
-    folder.mkdir(parents=True, exist_ok=True)
+    files: dict[str, str | bytes] = {}
     pictures = []
     with matplotlib.rc_context(STYLE):
         for chart in charts(scores):
             pictures.append((chart.caption, _data_url(chart)))
             if chart_format:
-                chart.figure.savefig(folder / f"{chart.name}.{chart_format}", dpi=200)
+                chart.figure.savefig(file := BytesIO(), format=chart_format, dpi=200)
+                files[f"{chart.name}.{chart_format}"] = file.getvalue()
     templates = Environment(loader=PackageLoader("howold.report", ""), autoescape=True, undefined=StrictUndefined)
     page = templates.get_template("page.html").render(
         scores=scores,
@@ -43,14 +45,13 @@ def write_report(scores: Scores, folder: Path, chart_format: str | None = None, 
         draws=DRAWS,
         version=__version__,
     )
-    files = {
+    files |= {
         "metrics.json": json.dumps(scores.as_json(), indent=2, ensure_ascii=False) + "\n",
         "tables.md": "\n".join(table.markdown() for table in tables.for_print(scores)),
         "tables.tex": "\n".join(table.latex() for table in tables.for_print(scores)),
         "report.html": page,
     }
-    for name, text in files.items():
-        (folder / name).write_text(text, encoding="utf-8", errors="backslashreplace")
+    save_report(files, folder, scores.dataset, answered=any(model.answered for model in scores.models.values()))
 
 
 def _prompts(scores: Scores) -> dict[str, str]:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howold.datasets import DataSet
+from howold.datasets.named import check_against_names
 from howold.datasets.table import FILE_HEADINGS, Columns, Row, Table, number, read_table
 from howold.datasets.tabled import PERSON_HEADINGS, TRUE_AGE_HEADINGS, labels_of
 from howold.errors import DataError
@@ -35,10 +36,11 @@ _ANSWERED = ("ok", "answered", "success")
 _LOWEST, _HIGHEST = -0.99, 150
 
 
-def read_predictions(paths: Sequence[Path], truth: DataSet | None = None) -> Run:
+def read_predictions(paths: Sequence[Path], truth: DataSet | None = None, layout: str | None = None) -> Run:
     """A table's models are named by its `model` column, or else by its file.
 
-    The labels come from `truth`, from a run's folder among `paths`, or else from the first table.
+    The labels come from `truth`, from a run's folder among `paths`, or else from the first table, which the
+    layout "table" trusts even where it contradicts the file names.
     """
     folders = [path for path in paths if path.is_dir()]
     if len(folders) + bool(truth) > 1:
@@ -47,6 +49,8 @@ def read_predictions(paths: Sequence[Path], truth: DataSet | None = None) -> Run
         )
     tables = [_read(path) for path in paths if path not in folders]
     run = load_run(folders[0]) if folders else Run(truth or _own_labels(tables[0]), {}, [])
+    if not (folders or truth or layout == "table"):
+        check_against_names(run.dataset)
     stems = [path.stem for path in paths]
     for table in tables:
         _add(run, table, table.path.stem if stems.count(table.path.stem) == 1 else str(table.path))

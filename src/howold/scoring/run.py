@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from howold import __version__
 from howold.datasets import DataSet, Sample
 from howold.errors import DataError
-from howold.files import replacing
 
 RUN_FILE, PREDICTIONS_FILE, STORE_FILE = "run.json", "predictions.csv", "replies.sqlite"
 FORMAT_VERSION = 1
@@ -46,6 +45,10 @@ class Predictions:
     replies: list[str] | None = None
     about: About = field(default_factory=About)
 
+    @property
+    def answered(self) -> bool:
+        return not (np.isnan(self.real).all() and np.isnan(self.apparent).all())
+
 
 @dataclass(frozen=True)
 class Run:
@@ -57,22 +60,14 @@ class Run:
     settings: dict[str, object] = field(default_factory=dict)
 
 
-def check_run_folder(folder: Path) -> None:
-    if folder.is_file():
-        raise DataError(f"{folder} is a file; a run needs a folder")
-    if (folder / PREDICTIONS_FILE).exists() and not any((folder / name).exists() for name in (RUN_FILE, STORE_FILE)):
-        raise DataError(f"{folder} holds a {PREDICTIONS_FILE} that is not from a run; give --out another folder")
-
-
-def save_run(run: Run, folder: Path) -> None:
+def run_json(run: Run) -> str:
     def plain(value: object) -> object:
         if isinstance(value, np.ndarray):
             return np.where(np.isnan(value), None, value).tolist()  # type: ignore[call-overload]
         return str(value.resolve()) if isinstance(value, Path) else asdict(value)  # type: ignore[call-overload]
 
     record = vars(run) | {"models": {name: vars(predictions) for name, predictions in run.models.items()}}
-    with replacing(folder / RUN_FILE) as partial:
-        partial.write_text(json.dumps({"format": FORMAT_VERSION, "howold": __version__} | record, default=plain))
+    return json.dumps({"format": FORMAT_VERSION, "howold": __version__} | record, default=plain)
 
 
 def load_run(folder: Path) -> Run:

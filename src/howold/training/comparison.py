@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,8 +10,8 @@ import torch
 from howold.ages import Answer, Estimate, Point
 from howold.errors import DataError
 from howold.scoring.pairing import has_label
-from howold.scoring.run import About, Run, save_run
-from howold.studies.bench.entries import Entry, Outcome, write_predictions
+from howold.scoring.run import About, Run
+from howold.studies.bench.entries import Entry, Outcome, predictions_csv
 from howold.training.course import Course
 from howold.training.data import splits
 from howold.training.parts.backbones import OWN
@@ -20,8 +19,11 @@ from howold.training.parts.backbones import OWN
 CONSTANT, START = "constant guess", "bundled model"
 
 
-def compare(course: Course, methods: Sequence[str], folds: int | None, folder: Path | None) -> Run:
-    """Scores the course's test set or, if it has none, each of `folds` in turn; with no count, each person."""
+def compare(course: Course, methods: Sequence[str], folds: int | None) -> tuple[Run, str]:
+    """Scores the course's test set or, if it has none, each of `folds` in turn; with no count, each person.
+
+    Returns the run, and its predictions as CSV.
+    """
     if len(course.test):
         rounds = [(course.train, course.test)]
     else:
@@ -74,8 +76,4 @@ def compare(course: Course, methods: Sequence[str], folds: int | None, folder: P
         course.target,
         settings=asdict(course.plan),
     )
-    if folder:
-        folder.mkdir(parents=True, exist_ok=True)
-        save_run(run, folder)
-        write_predictions(entries, dataset, folder)
-    return run
+    return run, predictions_csv(entries, dataset)

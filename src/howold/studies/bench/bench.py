@@ -15,12 +15,13 @@ from howold.models.calls.ledger import Ledger
 from howold.models.onnx_model import bundled_model
 from howold.models.registry import open_model
 from howold.parallel import map_in_order
+from howold.scoring.folder import check_folder, save_run
 from howold.scoring.groups import check_groupings
 from howold.scoring.pairing import choose_target
-from howold.scoring.run import STORE_FILE, Run, check_run_folder, save_run
+from howold.scoring.run import STORE_FILE, Run
 from howold.studies.bench.adjusting import Adjuster, Answered
 from howold.studies.bench.contestant import Bill, Contestant
-from howold.studies.bench.entries import Entry, Outcome, write_predictions
+from howold.studies.bench.entries import Entry, Outcome, predictions_csv
 from howold.studies.bench.plan import Plan
 from howold.studies.bench.selection import Selection, select
 from howold.studies.bench.showing import QUALITIES, qualities
@@ -39,7 +40,7 @@ class Bench:
         self._plan, self._folder, self._target = plan, folder, choose_target(data, plan.target)
         self.stopped: StoppedError | None = None
         """Why the asking ended early, if it did."""
-        check_run_folder(folder)
+        check_folder(folder, data, "bench")
         check_groupings(data, [*plan.by, *plan.calibrate_by])
         check_groupings(train or data, plan.calibrate_by)
 
@@ -85,8 +86,7 @@ class Bench:
             [*self._plan.by, *(QUALITIES if self._plan.quality else ())],
             asdict(self._plan),
         )
-        save_run(run, self._folder)
-        write_predictions(entries, run.dataset, self._folder)
+        save_run(run, predictions_csv(entries, run.dataset), self._folder, "bench")
         return run
 
     def close(self) -> None:

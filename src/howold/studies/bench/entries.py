@@ -1,20 +1,19 @@
 """A line of the leaderboard: one model, asked in one way, and its outcome for each picture."""
 
 import csv
+import io
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from howold.ages import LEVEL, Answer
 from howold.datasets import DataSet, Sample
-from howold.files import replacing
 from howold.models.asked import Exchange
 from howold.pipeline.rows import AGE_COLUMNS, ages_of, rounded
 from howold.pipeline.spreadsheet import spreadsheet_path, spreadsheet_text
-from howold.scoring.run import PREDICTIONS_FILE, About, Predictions
+from howold.scoring.run import About, Predictions
 
 _LONGEST_REPLY = 2000  # the store has the rest
 _LABEL_COLUMNS = ("true_age", "true_apparent_age", "apparent_std", "person")
@@ -86,7 +85,7 @@ class Entry:
         return Predictions(ages[:, :3], ages[:, 3:], statuses, replies if any(replies) else None, about)
 
 
-def write_predictions(entries: Sequence[Entry], dataset: DataSet, folder: Path) -> None:
+def predictions_csv(entries: Sequence[Entry], dataset: DataSet) -> str:
     """One row for each entry and picture, which `howold score` reads as it does anyone's."""
     ours = ["model", "file", "status", *AGE_COLUMNS, *_LABEL_COLUMNS]
     groups = dataset.group_columns
@@ -97,14 +96,11 @@ def write_predictions(entries: Sequence[Entry], dataset: DataSet, folder: Path) 
         texts = [sample.person, *(sample.groups.get(column) for column in groups)]
         return [age, sample.apparent_age, sample.apparent_std, *map(spreadsheet_text, texts)]
 
-    with (
-        replacing(folder / PREDICTIONS_FILE) as partial,
-        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
-        writer = csv.writer(file)
-        writer.writerow([*ours, *headings, *_CALL_COLUMNS])
-        for entry in entries:
-            for sample, o in zip(dataset.samples, entry.outcomes, strict=True):
-                call = [spreadsheet_text(o.reply), o.rule, spreadsheet_text(o.message), rounded(o.seconds, 4)]
-                row = [entry.name, spreadsheet_path(sample.name), o.status, *o.ages, *labels(sample), *call]
-                writer.writerow([*row, o.tokens_in, o.tokens_out, rounded(o.cost, 9)])
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow([*ours, *headings, *_CALL_COLUMNS])
+    for entry in entries:
+        for sample, o in zip(dataset.samples, entry.outcomes, strict=True):
+            call = [spreadsheet_text(o.reply), o.rule, spreadsheet_text(o.message), rounded(o.seconds, 4)]
+            row = [entry.name, spreadsheet_path(sample.name), o.status, *o.ages, *labels(sample), *call]
+            writer.writerow([*row, o.tokens_in, o.tokens_out, rounded(o.cost, 9)])
+    return text.getvalue()
