@@ -1,7 +1,9 @@
 """However a photo arrives, it reads the same; what is no photo is refused by name."""
 
+import inspect
 import io
 import struct
+import sys
 import zlib
 from types import SimpleNamespace
 
@@ -14,6 +16,7 @@ from PIL import Image, ImageOps
 
 import howold
 from howold.media import open_picture
+from howold.media.folders import Unreadable, expand
 
 
 def saved(image, kind, **options):
@@ -34,6 +37,9 @@ def as_stored(upright, orientation):
 
 
 class Pipe(io.BytesIO):
+    def seekable(self):
+        return False
+
     def seek(self, *place):
         raise io.UnsupportedOperation
 
@@ -167,6 +173,61 @@ def png_claiming(width, height):
 def test_bad_input_is_refused_by_name(source, cause):
     with pytest.raises(howold.PictureError, match=cause):
         howold.estimate(source)
+
+
+def with_subfile(thumbnail, tags, subfile_tags):
+    """A TIFF as cameras write them, with a directory that is no page."""
+    data = saved(thumbnail, "TIFF", tiffinfo={**tags, 330: 0xABCDEF01})
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in subfile_tags.items())
+    subfile = struct.pack("<H", len(subfile_tags)) + entries + bytes(4)
+    return data.replace(struct.pack("<I", 0xABCDEF01), struct.pack("<I", len(data))) + subfile
+
+
+RAW_FILES = {
+    "DNG": lambda image: saved(image, "TIFF", tiffinfo={50706: b"\1\4\0\0"}),
+    "NEF": lambda image: with_subfile(image, {254: 1}, {259: 34713}),
+    "ARW": lambda image: with_subfile(image, {}, {262: 32803}),
+    "CR2": lambda image: b"II*\0\x10\0\0\0CR\2\0" + bytes(99),
+    "CR3": lambda image: b"\0\0\0\x18ftypcrx " + bytes(99),
+    "RAF": lambda image: b"FUJIFILMCCD-RAW " + saved(image, "JPEG"),
+}
+
+
+@pytest.mark.parametrize("make", RAW_FILES.values(), ids=RAW_FILES)
+def test_camera_raw_is_not_judged_from_its_thumbnail(make, hopper, tmp_path):
+    data = make(hopper.reduce(4))
+    for name in ("renamed.tif", "upload"):
+        (tmp_path / name).write_bytes(data)
+    sources = [data, *expand(tmp_path)]
+    assert len(sources) == 3
+    if len(data) > 1000 and data.startswith(b"II"):
+        sources.append(Image.open(io.BytesIO(data)))
+    for source in sources:
+        with pytest.raises(howold.PictureError, match="camera raw"):
+            open_picture(source)
+
+
+def test_camera_raw_is_known_by_name_too(hopper, tmp_path):
+    hopper.save(path := tmp_path / "a.NEF", "TIFF")
+    with pytest.raises(howold.PictureError, match="camera raw") as refusal:
+        open_picture(path)
+    assert list(expand(tmp_path)) == [Unreadable(str(path), str(refusal.value))]
+
+
+def test_a_tiffs_subfile_is_a_further_page(hopper):
+    assert open_picture(with_subfile(hopper, {}, {256: 8})).unread == "further pages"
+
+
+def test_folders_nest_deeper_than_calls(tmp_path):
+    (deep := tmp_path.joinpath(*"a" * 60)).mkdir(parents=True)
+    (deep / "b.jpg").touch()
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(len(inspect.stack(0)) + 50)
+    try:
+        found = list(expand(tmp_path))
+    finally:
+        sys.setrecursionlimit(limit)
+    assert found == [str(deep / "b.jpg")]
 
 
 def test_other_types_are_refused():

@@ -9,7 +9,7 @@ import pillow_heif
 import pytest
 from conftest import COLLINS, HOPPER
 from PIL import Image, ImageDraw, ImageFilter, ImageOps, TiffImagePlugin
-from test_pictures import saved, tagged
+from test_pictures import Pipe, saved, tagged
 
 from howold.media import detached, open_picture
 from howold.media.video import open_video
@@ -138,11 +138,9 @@ FILES = {
 @pytest.mark.parametrize(("make", "unread"), FILES.values(), ids=FILES)
 def test_further_content_is_named(make, unread, tmp_path):
     (path := tmp_path / "file").write_bytes(data := make())
-    sources = [path, data, io.BytesIO(data)]
-    if data[8:11] != b"hei":
-        (loaded := Image.open(path)).load()
-        sources += [Image.open(io.BytesIO(data)), loaded]
-    for source in sources:
+    opener = pillow_heif.HeifImageFile if data[8:11] == b"hei" else Image.open
+    (loaded := opener(path)).load()
+    for source in (path, data, io.BytesIO(data), opener(io.BytesIO(data)), loaded):
         assert open_picture(detached(source)).turned(1).unread == unread
 
 
@@ -175,3 +173,40 @@ def test_a_videos_further_content_is_named(streams, cover, unread):
     with open_video(clip(*streams, cover=cover)) as video:
         assert len(list(video)) == 3
     assert video.unread == unread
+
+
+def recording(level, kind="mpegts", codec="libx264", frames=10, **options):
+    with av.open(file := io.BytesIO(), "w", format=kind, container_options=options) as container:
+        stream = container.add_stream(codec, 25, width=64, height=64)
+        for _ in range(frames):
+            container.mux(stream.encode(av.VideoFrame.from_image(Image.new("RGB", (64, 64), (level,) * 3))))
+        container.mux(stream.encode())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"mpegts_start_pid": "512"},
+        {"mpegts_start_pid": "512", "mpegts_pmt_start_pid": "4200", "mpegts_service_id": "7"},
+        {"codec": "mpeg2video"},
+    ],
+    ids=["stream", "programme", "codec"],
+)
+@pytest.mark.parametrize("reader", [io.BytesIO, Pipe])
+def test_every_frame_of_a_joined_mpegts_is_read(change, reader):
+    with open_video(reader(recording(50) + recording(200, **change) + recording(50))) as video:
+        frames = list(video)
+    assert [frame.sketch.mean() > 128 for frame in frames] == [False] * 10 + [True] * 10 + [False] * 10
+    assert [frame.time for frame in frames] == pytest.approx(np.arange(30) / 25)
+    assert (video.damage, video.unread) == (None, None)
+
+
+@pytest.mark.parametrize(("kind", "codec"), [("mp4", "mpeg4"), ("flv", "flv"), ("asf", "wmv2"), ("mpeg", "mpeg2video")])
+def test_a_joined_recording_that_is_not_read_is_named(kind, codec):
+    first = recording(50, kind, codec, frames=200)
+    second = recording(200, kind, codec).replace(b"\0\0\1\xe0", b"\0\0\1\xe1")
+    for data, unread in ((first, None), (first + second, "a second video stream")):
+        with open_video(data) as video:
+            assert len(list(video)) == 200
+        assert video.unread == unread

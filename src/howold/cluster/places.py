@@ -11,8 +11,8 @@ from typing import NamedTuple
 from pyarrow import ArrowException, fs
 
 from howold.errors import HowoldError
-from howold.media.folders import UNSUPPORTED, OnSkip, Unreadable, expand, is_litter, path_of
-from howold.media.formats import SUFFIXES, UNSUPPORTED_SUFFIXES, VIDEO_SUFFIXES, is_video
+from howold.media.folders import OnSkip, Unreadable, expand, is_litter, path_of
+from howold.media.formats import SUFFIXES, VIDEO_SUFFIXES, is_video, unsupported
 
 
 class Entry(NamedTuple):
@@ -67,18 +67,24 @@ class ObjectPlace(Place):
         yield from found
 
     def _walk(self, folder: str, on_skip: OnSkip) -> Iterator[Entry]:
-        for info in sorted(self.store.get_file_info(fs.FileSelector(folder)), key=lambda info: info.path):
+        waiting = self._listing(folder)  # a stack, since folders can nest deeper than Python's calls
+        while waiting:
+            info = waiting.pop()
             entry, suffix = self._entry(info), PurePosixPath(info.base_name).suffix.lower()
             if is_litter(info.base_name):
                 on_skip(entry.file, "system litter")
             elif info.type == fs.FileType.Directory:
-                yield from self._walk(info.path, on_skip)
-            elif suffix in UNSUPPORTED_SUFFIXES:
-                yield entry._replace(problem=UNSUPPORTED)
+                waiting += self._listing(info.path)
+            elif cause := unsupported(info.base_name):
+                yield entry._replace(problem=cause)
             elif suffix in ("", *SUFFIXES, *VIDEO_SUFFIXES):
                 yield entry
             else:
                 on_skip(entry.file, "not a picture")
+
+    def _listing(self, folder: str) -> list[fs.FileInfo]:
+        """With the first name last."""
+        return sorted(self.store.get_file_info(fs.FileSelector(folder)), key=lambda info: info.path, reverse=True)
 
     def _entry(self, info: fs.FileInfo) -> Entry:
         file = self.name + info.path.removeprefix(self.path)

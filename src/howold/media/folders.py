@@ -6,11 +6,10 @@ from typing import IO, NamedTuple, TypeGuard, cast
 
 import numpy as np
 
-from howold.media.formats import SUFFIXES, UNSUPPORTED_SUFFIXES, is_video, starts_as_picture
+from howold.media.formats import SUFFIXES, is_video, starts_as_picture, unsupported
 from howold.media.sources import Source
 
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX", "@eaDir", ".AppleDouble", ".thumbnails", ".git"}
-UNSUPPORTED = "camera raw and JPEG XL files are not supported"
 
 OnSkip = Callable[[str, str], object]
 """Is given a path that was left out, and why."""
@@ -59,26 +58,32 @@ def expand(sources: Sources, on_skip: OnSkip | None = None, *, videos: bool = Fa
 
 
 def _walk(folder: str, on_skip: OnSkip, videos: bool) -> Iterator[str | Unreadable]:
-    try:
-        with os.scandir(folder) as listing:
-            entries = sorted(listing, key=lambda entry: entry.name)
-    except OSError as error:
-        yield Unreadable(folder, error.strerror or str(error))
-        return
-    for entry in entries:
-        if is_litter(entry.name):
+    waiting = _listing(folder)  # a stack, since folders can nest deeper than Python's calls
+    while waiting:
+        if isinstance(entry := waiting.pop(), Unreadable):
+            yield entry
+        elif is_litter(entry.name):
             on_skip(entry.path, "system litter")
         elif entry.is_dir(follow_symlinks=False):
-            yield from _walk(entry.path, on_skip, videos)
+            waiting += _listing(entry.path)
         elif entry.is_symlink() and is_folder(entry.path):
             on_skip(entry.path, "a link to a folder")  # it could lead in a circle
         elif os.path.exists(entry.path) and not entry.is_file():  # noqa: PTH110
             on_skip(entry.path, "not a regular file")  # reading a pipe would hang the job; a broken link gets its row
-        elif entry.name.lower().endswith(UNSUPPORTED_SUFFIXES):
-            yield Unreadable(entry.path, UNSUPPORTED)
+        elif cause := unsupported(entry.name):
+            yield Unreadable(entry.path, cause)
         elif is_video(entry.path):
             yield entry.path if videos else Unreadable(entry.path, "a video, where a picture is needed")
         elif entry.name.lower().endswith(SUFFIXES) or starts_as_picture(entry.path):
             yield entry.path
         else:
             on_skip(entry.path, "not a picture")
+
+
+def _listing(folder: str) -> list[os.DirEntry[str] | Unreadable]:
+    """With the first name last."""
+    try:
+        with os.scandir(folder) as listing:
+            return [*sorted(listing, key=lambda entry: entry.name, reverse=True)]
+    except OSError as error:
+        return [Unreadable(folder, error.strerror or str(error))]

@@ -11,7 +11,7 @@ from typing import IO
 from PIL import Image, ImageFile
 
 from howold.errors import PictureError
-from howold.media import heif
+from howold.media import heif, tiff
 from howold.media.pillow_guard import guard_waived
 
 MAX_PIXELS = 300_000_000  # phones make 200 million
@@ -35,15 +35,37 @@ VIDEO_SUFFIXES = (
     ".ogv",
 )
 # These may well show faces, so a folder's walk reports them instead of passing over them.
-UNSUPPORTED_SUFFIXES = (".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".jxl")
+_RAW_SUFFIXES = (
+    *(".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".srf", ".raf", ".orf", ".rw2", ".rwl", ".pef"),
+    *(".srw", ".3fr", ".fff", ".iiq", ".erf", ".mef", ".mrw", ".kdc", ".x3f", ".gpr"),
+)
+# Canon (three kinds), Olympus, Panasonic, Fujifilm, Minolta, Sigma and Phase One. The others look like any TIFF.
+_RAW_START = (
+    rb"(?s)II\*\0.{4}CR\x02|.{4}ftypcrx |II.{4}HEAPCCDR|IIR[OS]\x08|MMOR\0|IIU\0"
+    rb"|FUJIFILMCCD-RAW|\0MRM|FOVb|.{8}IIII.waR"
+)
 # MP4 and QuickTime, Matroska and WebM, AVI, and MPEG-TS, whose suffix is TypeScript's too.
 _VIDEO_START = rb"(?s).{4}ftyp(iso|mp4|avc|qt|3g|M4V)|\x1aE\xdf\xa3|RIFF.{4}AVI |(G[@\x00-\x1f].{186}){2}G"
+CAMERA_RAW = "camera raw files are not supported; export the photo as a JPEG"
 _FORMATS = (*_PILLOW_PLUGINS, "HEIC")
+
+
+class CameraRawError(PictureError):
+    """Pillow would open the thumbnail of such a file, and give no sign that it is one."""
+
+
+def unsupported(name: str) -> str | None:
+    """Why a file of that name cannot be read, if its suffix tells."""
+    if name.lower().endswith(_RAW_SUFFIXES):
+        return CAMERA_RAW
+    return "JPEG XL files are not supported" if name.lower().endswith(".jxl") else None
 
 
 def starts_as_picture(path: str) -> bool:
     """For uploads and downloads, which often lose their suffix."""
     prefix = _start_of(path)[:16]
+    if re.match(_RAW_START, prefix):
+        return True
     return any(_opener(name, prefix) for name in _FORMATS if name != "BMP")  # any text may start with "BM"
 
 
@@ -65,9 +87,17 @@ def _start_of(path: str) -> bytes:
 
 
 def read_header(stream: IO[bytes]) -> ImageFile.ImageFile:
+    stream.seek(0)
+    prefix = stream.read(16)
+    if re.match(_RAW_START, prefix) or (prefix.startswith((b"II", b"MM")) and _is_raw_tiff(stream)):
+        raise CameraRawError(CAMERA_RAW)
     image = open_header(stream)
     check_size(*image.size)
     return image
+
+
+def _is_raw_tiff(stream: IO[bytes]) -> bool:
+    return any(tiff.is_raw(directory) for _, directory in tiff.directories(stream))
 
 
 def open_header(stream: IO[bytes]) -> ImageFile.ImageFile:
@@ -107,10 +137,7 @@ def _opener(name: str, prefix: bytes) -> Callable[[IO[bytes], str], ImageFile.Im
 
 
 def _open_heic(stream: IO[bytes], name: str) -> ImageFile.ImageFile:
-    try:
-        from pi_heif import HeifImageFile
-    except ImportError as error:
-        raise PictureError("HEIC needs the pi-heif package, which has no build for Windows on Arm") from error
+    from pillow_heif import HeifImageFile
 
     # libheif paints the missing tiles of a cut-off file green and says nothing, so see that the pixels' box is whole.
     data = stream.read()

@@ -57,6 +57,24 @@ def has_second_picture(data: bytes) -> bool:
     return bool(pictures - {_primary_item(meta)})
 
 
+def colour_codes(data: bytes) -> tuple[int, int] | None:
+    """The primaries and the transfer curve of the main picture. A gain map has codes of its own."""
+    meta = _child(data, b"meta")[4:]
+    properties, primary = _child(meta, b"iprp"), _primary_item(meta)
+    if not (links := _child(properties, b"ipma")):
+        return None
+    listed = dict(enumerate(boxes(_child(properties, b"ipco")), start=1))
+    id_width, width, place = 4 if links[0] else 2, 1 + (links[3] & 1), 8
+    while place + id_width < len(links):
+        item, first = int.from_bytes(links[place : place + id_width]), place + id_width + 1
+        place = first + width * links[first - 1]
+        for at in range(first, place, width) if item == primary else ():
+            box = listed.get(int.from_bytes(links[at : at + width]) % 2 ** (8 * width - 1))  # the top bit is a flag
+            if box and box.kind == b"colr" and bytes(box.body[:4]) == b"nclx":
+                return struct.unpack_from(">HH", box.body, 4)
+    return None
+
+
 def _primary_item(meta: memoryview) -> int:
     return int.from_bytes(_child(meta, b"pitm")[4:])
 

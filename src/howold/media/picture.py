@@ -7,6 +7,7 @@ from collections.abc import Callable
 from PIL import Image
 
 from howold.media import pixels
+from howold.media.colour import Conversion
 
 _JPEG_REDUCTIONS = (8, 4, 2, 1)
 WHOLE_DECODE_PIXELS = 2_800_000  # a larger JPEG is first decoded as an overview
@@ -17,16 +18,24 @@ _MOST_SHRINK_SAMPLED = 2.5  # beyond this, the 2 x 2 samples behind a pixel of a
 
 
 class Picture:
-    """Upright RGB pixels. Coordinates are continuous and at full size: the first pixel spans 0..1."""
+    """Upright sRGB pixels. Coordinates are continuous and at full size: the first pixel spans 0..1."""
 
     def __init__(
-        self, size: tuple[int, int], decode: Callable[[int], Image.Image], *, unread: str | None = None
+        self,
+        size: tuple[int, int],
+        decode: Callable[[int], Image.Image],
+        to_srgb: Conversion | None = None,
+        *,
+        unread: str | None = None,
     ) -> None:
-        """`decode(n)` gives the picture at one nth of its size, for n = 1, 2, 4 or 8."""
+        """`decode(n)` gives the picture at one nth of its size, for n = 1, 2, 4 or 8.
+
+        `to_srgb` is applied to each crop or reduced copy, which takes far less time than converting a whole photo.
+        """
         self.width, self.height = size
         self.unread = unread
         """What its file holds besides this picture, such as "further frames"; None if nothing."""
-        self._decode = decode
+        self._decode, self._to_srgb = decode, to_srgb
         self.overview_reduction = 2
         """The power of two that brings the picture down to about a megapixel."""
         while self.width * self.height > _OVERVIEW_PIXELS * self.overview_reduction**2:
@@ -36,9 +45,13 @@ class Picture:
         self._lock = threading.Lock()
 
     @classmethod
-    def of(cls, image: Image.Image, *, unread: str | None = None) -> "Picture":
-        rgb = pixels.upright_rgb(image)
-        return cls(rgb.size, lambda n: rgb if n == 1 else rgb.reduce(n), unread=unread)
+    def of(cls, image: Image.Image, to_srgb: Conversion | None = None) -> "Picture":
+        return cls.of_rgb(pixels.upright_rgb(image), to_srgb)
+
+    @classmethod
+    def of_rgb(cls, rgb: Image.Image, to_srgb: Conversion | None = None) -> "Picture":
+        """Of pixels that are upright already, whatever their tags say."""
+        return cls(rgb.size, lambda n: rgb if n == 1 else rgb.reduce(n), to_srgb)
 
     @property
     def animated(self) -> bool:
@@ -47,7 +60,9 @@ class Picture:
     def turned(self, quarters: int) -> "Picture":
         """Turned anticlockwise by that many quarters."""
         size = (self.height, self.width) if quarters % 2 else (self.width, self.height)
-        return Picture(size, lambda n: self._copy(n).rotate(90 * quarters, expand=True), unread=self.unread)
+        return Picture(
+            size, lambda n: self._copy(n).rotate(90 * quarters, expand=True), self._to_srgb, unread=self.unread
+        )
 
     def whole(self) -> Image.Image:
         return self.reduced(1)[0]
@@ -57,6 +72,11 @@ class Picture:
 
         Whole factors are several times faster than free scaling. Do not change the image: it may be shared.
         """
+        image, factor = self.reduced_as_stored(at_least)
+        return self._in_srgb(image), factor
+
+    def reduced_as_stored(self, at_least: int) -> tuple[Image.Image, int]:
+        """Like `reduced`, in the file's own colour space."""
         decoded, image = self._copy_for(at_least)
         further = math.ceil(at_least / decoded)
         return image.reduce(further) if further > 1 else image, further * decoded
@@ -87,7 +107,11 @@ class Picture:
         x_row = (step.real * x_scale, -step.imag * x_scale, origin.real * x_scale - left)
         y_row = (step.imag * y_scale, step.real * y_scale, origin.imag * y_scale - top)
         matrix = [value / reduction for value in x_row + y_row]
-        return image.transform((side * samples,) * 2, Image.Transform.AFFINE, matrix, resampling).reduce(samples)
+        crop = image.transform((side * samples,) * 2, Image.Transform.AFFINE, matrix, resampling).reduce(samples)
+        return self._in_srgb(crop)
+
+    def _in_srgb(self, image: Image.Image) -> Image.Image:
+        return self._to_srgb(image) if self._to_srgb else image
 
     def _copy_for(self, coarsest: float, spare: float = 1) -> tuple[int, Image.Image]:
         """A copy that is reduced no more than `coarsest` times, with its reduction.

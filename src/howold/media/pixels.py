@@ -1,7 +1,5 @@
-"""Any mode, depth or orientation to the upright 8-bit RGB that a viewer would show."""
+"""Any mode, depth or orientation to the upright 8-bit RGB."""
 
-from contextlib import suppress
-from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -9,6 +7,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from howold.errors import PictureError
+from howold.media.colour import from_profile
 from howold.media.formats import check_size
 
 _TURN_UPRIGHT = {
@@ -57,12 +56,8 @@ def _rgb(image: Image.Image) -> Image.Image:
         grey = _eight_bit(np.asarray(image))
         white_is_zero = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
         image = Image.fromarray(255 - grey if white_is_zero else grey)
-    elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        from PIL import ImageCms
-
-        with suppress(ImageCms.PyCMSError):  # with a damaged profile, the plain conversion below is the best there is
-            srgb = ImageCms.createProfile("sRGB")
-            image = ImageCms.profileToProfile(image, BytesIO(profile), srgb, outputMode="RGB") or image
+    elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")) and profile[16:20] == b"CMYK":
+        image = to_srgb(image) if (to_srgb := from_profile(profile)) else image
     if image.has_transparency_data:
         rgba = image.convert("RGBA")
         image = Image.new("RGB", image.size, "white")

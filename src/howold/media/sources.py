@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from howold.errors import PictureError
-from howold.media import pixels
-from howold.media.formats import check_size, read_header
+from howold.media import pixels, tiff
+from howold.media.colour import conversion_for
+from howold.media.formats import CAMERA_RAW, CameraRawError, check_size, read_header, unsupported
 from howold.media.picture import WHOLE_DECODE_PIXELS, Picture
 from howold.media.unread import unread_in_file, unread_in_image
 
@@ -32,6 +33,8 @@ def open_picture(source: Source) -> Picture:
             return _adopt(source)
     if isinstance(source, str | os.PathLike):
         with _decoding(), Path(source).open("rb") as file:
+            if cause := unsupported(os.fspath(source)):
+                raise PictureError(cause)
             return _read(file if file.seekable() else BytesIO(file.read()))
     content = _content(source)
     with _decoding():
@@ -45,8 +48,8 @@ def detached(source: Source) -> Source:
     if isinstance(source, np.ndarray):
         return source.copy()
     if isinstance(source, Image.Image):
-        picture = open_picture(source)
-        return Picture.of(source.copy(), unread=picture.unread) if picture.whole() is source else picture
+        with _decoding():
+            return _adopt(source, copy=True)
     return _content(source)
 
 
@@ -68,38 +71,45 @@ def _content(source: bytes | bytearray | memoryview | IO[bytes]) -> bytes:
 def _read(stream: IO[bytes]) -> Picture:
     image = read_header(stream)  # first, so that a huge file of another kind is never read
     data = _content(stream)
+    to_srgb = conversion_for(image, data)
     if image.format != "JPEG" or image.width * image.height <= WHOLE_DECODE_PIXELS:
-        picture = Picture.of(image)
+        picture = Picture.of(image, to_srgb)
     else:
         size = image.size if pixels.orientation(image) < 5 else (image.height, image.width)
-        picture = Picture(size, partial(_decode_jpeg, data))
+        picture = Picture(size, partial(_decode_jpeg, data), to_srgb)
     picture.unread = unread_in_file(data, image, picture)
     return picture
 
 
-def _adopt(image: Image.Image) -> Picture:
+def _adopt(image: Image.Image, *, copy: bool = False) -> Picture:
     check_size(*image.size)
-    file = _file_behind(image)  # first, because loading an image lets go of its file
-    picture = Picture.of(image)
-    picture.unread = unread_in_file(*file, picture) if file else unread_in_image(image)
+    data, header = _file_behind(image)  # first, because loading an image lets go of its file
+    if not header and hasattr(image, "tag_v2") and tiff.is_raw(image.tag_v2):
+        raise CameraRawError(CAMERA_RAW)
+    rgb = pixels.upright_rgb(image)
+    picture = Picture.of_rgb(rgb.copy() if copy and rgb is image else rgb, conversion_for(image, data))
+    picture.unread = unread_in_file(data, header, picture) if header else unread_in_image(image)
     return picture
 
 
-def _file_behind(image: Image.Image) -> tuple[bytes, Image.Image] | None:
+def _file_behind(image: Image.Image) -> tuple[bytes, Image.Image | None]:
     """The content and header of the file whose main picture this is, if they can still be had."""
     # Once loaded, a format that can have frames keeps its file in `_fp` alone.
-    for origin in (getattr(image, name, None) for name in ("fp", "_fp", "filename")):
-        with suppress(Exception):
+    for origin in filter(None, (getattr(image, name, None) for name in ("fp", "_fp", "filename"))):
+        try:
             if isinstance(origin, str):
                 data = Path(origin).read_bytes() if Path(origin).is_file() else b""
-            elif origin is not None:
+            else:
                 place, data = origin.tell(), _content(origin)
                 origin.seek(place)
-            else:
-                continue
             header = read_header(BytesIO(data))
-            return (data, header) if header.tell() == image.tell() else None
-    return None
+        except CameraRawError:
+            raise
+        except Exception:  # the file is closed, gone, or of a format that only the caller can open
+            continue
+        if header.tell() == image.tell():
+            return data, header
+    return b"", None
 
 
 def _decode_jpeg(data: bytes, reduction: int) -> Image.Image:

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 from io import BytesIO
-from itertools import count
+from itertools import islice
 
 from PIL import ExifTags, Image
 
 from howold.errors import PictureError
-from howold.media import heif, likeness, pixels
+from howold.media import heif, joins, likeness, pixels, tiff
 from howold.media.formats import open_header
 from howold.media.picture import Picture
 
@@ -16,10 +16,9 @@ FRAMES, PAGES, CLIP, SECOND_PICTURE = "further frames", "further pages", "a moti
 
 _MOST_COMPARED = 16  # a phone's portrait has about eight maps and mattes
 _MOST_FALSE_STARTS = 1000
-# Each is long enough not to turn up by chance in a maker's raw data.
+# The start of a file, or what marks old QuickTime, Ogg, MPEG-PS and MPEG-TS.
 _VIDEO_MARK = re.compile(
-    rb"(?s)ftyp(?<=\0\0\0.ftyp)(?!hei|mif1|avif)[ -~]{4}|moov\0\0\0.mvhd|\x1aE\xdf\xa3.{1,40}(?:webm|matroska)"
-    rb"|RIFF.{4}AVI |OggS\0\x02|FLV\x01.\0\0\0\x09|0&\xb2u\x8ef\xcf\x11|\0\0\x01\xba.{8,17}\0\0\x01[\xbb\xe0]"
+    rb"(?s)" + joins.FILE_START + rb"|moov\0\0\0.mvhd|OggS\0\x02|\0\0\x01\xba.{8,17}\0\0\x01[\xbb\xe0]"
     rb"|G@[\0\x11].{185}(?:G[@-_\0-\x1f].{186}){4}|G@\0.{189}(?:G[@-_\0-\x1f].{190}){4}"
 )
 _PICTURE_START = re.compile(
@@ -52,11 +51,13 @@ def unread_in_image(image: Image.Image) -> str | None:
 def _further_content(data: bytes, image: Image.Image, picture: Picture) -> Iterator[str]:
     most_pixels, end = image.width * image.height, _end(data, 0, image)
     if image.format == "TIFF":
-        for page in _further_pages(data):
-            is_reduced = page.getexif().get(ExifTags.Base.NewSubfileType, 0) & 1
-            if not is_reduced or page.tell() > _MOST_COMPARED or _shows_more(page, picture, most_pixels, data):
+        for number, (place, directory) in enumerate(islice(tiff.directories(BytesIO(data)), 1, None)):
+            if not tiff.is_reduced(directory) or number == _MOST_COMPARED:
                 yield PAGES
+            page = open_header(BytesIO(tiff.starting_at(place, data)))
             end = max(end, _end(data, 0, page))
+            if _shows_more(page, picture, most_pixels, data):
+                yield PAGES
     elif image.format in ("HEIF", "AVIF"):
         if heif.has_sequence(data):
             yield FRAMES
@@ -71,16 +72,6 @@ def _further_content(data: bytes, image: Image.Image, picture: Picture) -> Itera
         is_animated = getattr(other, "is_animated", False)
         if number == _MOST_COMPARED or is_animated or _shows_more(other, picture, most_pixels, data):
             yield SECOND_PICTURE
-
-
-def _further_pages(data: bytes) -> Iterator[Image.Image]:
-    tiff = open_header(BytesIO(data))
-    for number in count(1):
-        try:
-            tiff.seek(number)
-        except EOFError:
-            return
-        yield tiff
 
 
 def _appended_pictures(data: bytes, place: int) -> Iterator[Image.Image]:
@@ -100,10 +91,12 @@ def _appended_pictures(data: bytes, place: int) -> Iterator[Image.Image]:
 def _shows_more(other: Image.Image, picture: Picture, most_pixels: int, data: bytes) -> bool:
     if other.width * other.height > most_pixels:  # no preview or map is, and decoding it could cost any amount
         return True
-    other.draft(None, (2 * likeness.SKETCH_SIDE,) * 2)
+    # A picture of the same size is no preview, and may differ in a small face alone.
+    side = likeness.SKETCH_SIDE * (4 if other.width * other.height == most_pixels else 1)
+    other.draft(None, (2 * side, 2 * side))
     other = pixels.upright_rgb(other)
-    shown = picture.reduced(max(min(picture.width, picture.height) // (2 * likeness.SKETCH_SIDE), 1))[0]
-    if likeness.is_copy(other, shown) or likeness.is_blank(other):
+    shown = picture.reduced_as_stored(max(min(picture.width, picture.height) // (2 * side), 1))[0]
+    if likeness.is_copy(other, shown, side) or likeness.is_blank(other):
         return False
     return not (any(label in data for label in _MAP_LABELS) and likeness.is_map(other, shown))
 
