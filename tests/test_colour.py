@@ -73,10 +73,17 @@ def deep(signal):
     return (signal * 65535).round().astype(np.uint16)
 
 
-def heic(signal, primaries, transfer):
+def heic(signal, primaries, transfer, chroma=444):
     codes = {"color_primaries": primaries, "transfer_characteristics": transfer}
     heif = pillow_heif.from_bytes("RGB;16", signal.shape[1::-1], deep(signal).tobytes())
-    heif.save(file := io.BytesIO(), quality=90, chroma=444, enc_params={"preset": "ultrafast"}, **codes)
+    heif.save(
+        file := io.BytesIO(),
+        quality=90,
+        chroma=chroma,
+        matrix_coefficients=9,
+        enc_params={"preset": "ultrafast"},
+        **codes,
+    )
     return file.getvalue()
 
 
@@ -160,6 +167,11 @@ def test_profiles_are_applied_once_to_every_view(make):
         assert max(error(open_picture(view).whole()) for view in views) < 1.5 < error(image(ADOBE))
 
 
+def test_a_deep_heic_is_not_tinted():
+    tint = (np.asarray(open_picture(heic(*SPACES["PQ"], chroma=420)).whole()) - 255 * SRGB).mean(axis=(0, 1))
+    assert np.ptp(tint) < 1
+
+
 def test_a_grey_profile_is_applied():
     linear = saved(Image.new("L", (8, 8), 55), "PNG", icc_profile=icc(b"GRAY", kTRC=gamma(1)))
     assert open_picture(linear).whole().getpixel((0, 0)) == pytest.approx((128,) * 3, abs=1)
@@ -171,7 +183,7 @@ def test_srgb_and_damaged_profiles_are_skipped():
 
 
 def test_highlights_are_compressed_not_clipped():
-    nits = np.array([150, 203, 400, 1000])[None, :, None].repeat(3, axis=2)
+    nits = np.array([150, 203, 300, 1000])[None, :, None].repeat(3, axis=2)
     levels = np.asarray(open_picture(png(pq(nits), 9, 16)).whole())[0, :, 0]
     assert (np.diff(levels.astype(int)) > 1).all() and levels[1] > 230
 

@@ -41,7 +41,7 @@ _BT2020 = ((0.708, 0.292), (0.170, 0.797), (0.131, 0.046))
 _P3 = ((0.680, 0.320), (0.265, 0.690), (0.150, 0.060))
 _PRIMARIES = {9: _BT2020, 11: _P3, 12: _P3, _ADOBE: ((0.64, 0.33), (0.21, 0.71), (0.15, 0.06))}
 _WHITE_NITS, _HLG_PEAK_NITS = 203, 1000  # ITU-R BT.2408
-_KNEE = 0.7  # the share of white's light above which highlights are compressed
+_KNEE = 0.85  # the share of white's light above which highlights are compressed
 _GRID = 52  # a point at every fifth level
 _UNSEEN_LEVELS = 2
 

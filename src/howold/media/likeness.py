@@ -9,8 +9,8 @@ SKETCH_SIDE = 128
 _BLACK = 24
 _MOST_COPY_ERROR = 32
 _FAINTEST_DETAIL = 4
-# A photo has detail in a larger share of its pixels, and the edges of two unrelated photos agree less.
-_MOST_MAP_DETAIL, _LEAST_MAP_AGREEMENT = 0.15, 0.3
+# Most photos have detail in a larger share of its pixels, and the edges of two unrelated photos agree less.
+_MOST_MAP_DETAIL, _LEAST_MAP_AGREEMENT = 0.08, 0.3
 
 
 def is_copy(other: Image.Image, picture: Image.Image, side: int = SKETCH_SIDE) -> bool:
@@ -38,7 +38,7 @@ def is_map(other: Image.Image, picture: Image.Image) -> bool:
 
 
 def _matches(other: Image.Image, picture: Image.Image, side: int) -> bool:
-    side = max(min(side, *other.size, *picture.size), 1)
+    side = max(min(side, min(other.size) // 2, *picture.size), 1)  # halved, since a cheaply made preview is jagged
     copy, original = (_blurred(_sketch(image, side)) for image in (other, picture))
     return any(abs(np.rot90(copy, quarters) - original).max() <= _MOST_COPY_ERROR for quarters in range(4))
 

@@ -72,7 +72,9 @@ def _read(stream: IO[bytes]) -> Picture:
     image = read_header(stream)  # first, so that a huge file of another kind is never read
     data = _content(stream)
     to_srgb = conversion_for(image, data)
-    if image.format != "JPEG" or image.width * image.height <= WHOLE_DECODE_PIXELS:
+    if image.format == "HEIF" and image.info["bit_depth"] > 8 and image.mode in ("RGB", "RGBA"):
+        picture = Picture.of(_decode_deep_heic(data), to_srgb)
+    elif image.format != "JPEG" or image.width * image.height <= WHOLE_DECODE_PIXELS:
         picture = Picture.of(image, to_srgb)
     else:
         size = image.size if pixels.orientation(image) < 5 else (image.height, image.width)
@@ -110,6 +112,14 @@ def _file_behind(image: Image.Image) -> tuple[bytes, Image.Image | None]:
         if header.tell() == image.tell():
             return data, header
     return b"", None
+
+
+def _decode_deep_heic(data: bytes) -> Image.Image:
+    """At full depth, since libheif's own way to 8 bits rounds the chroma down, which tints HDR skin green."""
+    from pillow_heif import open_heif
+
+    deep = np.asarray(open_heif(data, convert_hdr_to_8bit=False))
+    return Image.fromarray(((deep.clip(max=65535 - 128) + 128) // 257).astype(np.uint8))
 
 
 def _decode_jpeg(data: bytes, reduction: int) -> Image.Image:

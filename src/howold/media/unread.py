@@ -16,6 +16,7 @@ FRAMES, PAGES, CLIP, SECOND_PICTURE = "further frames", "further pages", "a moti
 
 _MOST_COMPARED = 16  # a phone's portrait has about eight maps and mattes
 _MOST_FALSE_STARTS = 1000
+_CHEAP_PIXELS = 1_000_000
 # The start of a file, or what marks old QuickTime, Ogg, MPEG-PS and MPEG-TS.
 _VIDEO_MARK = re.compile(
     rb"(?s)" + joins.FILE_START + rb"|moov\0\0\0.mvhd|OggS\0\x02|\0\0\x01\xba.{8,17}\0\0\x01[\xbb\xe0]"
@@ -49,14 +50,14 @@ def unread_in_image(image: Image.Image) -> str | None:
 
 
 def _further_content(data: bytes, image: Image.Image, picture: Picture) -> Iterator[str]:
-    most_pixels, end = image.width * image.height, _end(data, 0, image)
+    main_pixels, end = image.width * image.height, _end(data, 0, image)
     if image.format == "TIFF":
         for number, (place, directory) in enumerate(islice(tiff.directories(BytesIO(data)), 1, None)):
             if not tiff.is_reduced(directory) or number == _MOST_COMPARED:
                 yield PAGES
             page = open_header(BytesIO(tiff.starting_at(place, data)))
             end = max(end, _end(data, 0, page))
-            if _shows_more(page, picture, most_pixels, data):
+            if _shows_more(page, picture, main_pixels, data):
                 yield PAGES
     elif image.format in ("HEIF", "AVIF"):
         if heif.has_sequence(data):
@@ -70,7 +71,7 @@ def _further_content(data: bytes, image: Image.Image, picture: Picture) -> Itera
         yield CLIP
     for number, other in enumerate(_appended_pictures(data, end)):
         is_animated = getattr(other, "is_animated", False)
-        if number == _MOST_COMPARED or is_animated or _shows_more(other, picture, most_pixels, data):
+        if number == _MOST_COMPARED or is_animated or _shows_more(other, picture, main_pixels, data):
             yield SECOND_PICTURE
 
 
@@ -88,15 +89,16 @@ def _appended_pictures(data: bytes, place: int) -> Iterator[Image.Image]:
     raise PictureError("too many pictures are appended")
 
 
-def _shows_more(other: Image.Image, picture: Picture, most_pixels: int, data: bytes) -> bool:
-    if other.width * other.height > most_pixels:  # no preview or map is, and decoding it could cost any amount
+def _shows_more(other: Image.Image, picture: Picture, main_pixels: int, data: bytes) -> bool:
+    other_pixels = other.width * other.height
+    if other_pixels > max(main_pixels, _CHEAP_PIXELS):  # no preview or map is, and decoding it could cost any amount
         return True
     # A picture of the same size is no preview, and may differ in a small face alone.
-    side = likeness.SKETCH_SIDE * (4 if other.width * other.height == most_pixels else 1)
+    side = likeness.SKETCH_SIDE * (4 if other_pixels == main_pixels else 1)
     other.draft(None, (2 * side, 2 * side))
     other = pixels.upright_rgb(other)
     shown = picture.reduced_as_stored(max(min(picture.width, picture.height) // (2 * side), 1))[0]
-    if likeness.is_copy(other, shown, side) or likeness.is_blank(other):
+    if (other_pixels <= main_pixels and likeness.is_copy(other, shown, side)) or likeness.is_blank(other):
         return False
     return not (any(label in data for label in _MAP_LABELS) and likeness.is_map(other, shown))
 
