@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
 from fractions import Fraction
 from itertools import cycle, pairwise
 from threading import Event
@@ -21,8 +22,8 @@ from PIL import Image, ImageFilter
 
 import howold
 from howold.ages import Answer, Distribution, Point, Status
-from howold.faces import Detection, Framing
-from howold.faces.track import BEST_FRAMES, Glimpse, Tracker
+from howold.faces import Framing
+from howold.faces.track import BEST_FRAMES
 from howold.models import Model
 from howold.pipeline.pooling import pooled
 from howold.pipeline.rows import RowLayout
@@ -94,15 +95,51 @@ def test_a_cut_parts_faces_in_one_place_however_short_the_shot(tmp_path, backdro
     assert people[1].age < people[0].age - 20
 
 
-def test_screening_parts_a_softer_face_that_dissolves_in(tmp_path):
+@pytest.mark.parametrize("thorough", [False, True])
+def test_a_softer_face_that_dissolves_in_is_another_person(tmp_path, thorough):
     old = head(80)
     young = Image.open(COLLINS).resize(old.size, box=(130, 20, 320, 210)).filter(ImageFilter.GaussianBlur(0.7))
     shares = [min(max(min(n - 60, 110 - n) / 15, 0), 1) for n in range(170)]
     frames = (
         scene((Image.blend(old, young, share), 80 + round(12 * np.sin(n / 17)))) for n, share in enumerate(shares)
     )
-    ages = [person.age for person in howold.estimate(film(tmp_path / "dissolve.mp4", list(frames)), thorough=True)]
-    assert min(ages) < 50 and max(ages) > 65
+    people = howold.estimate(film(tmp_path / "dissolve.mp4", list(frames)), thorough=thorough)
+    young = [span for span in spans(people) if span[0] < 4.2 < span[1]]
+    assert young and all(first > 3 and last < 5.5 for first, last in young)
+    assert min(person.age for person in people) < 50 < 65 < max(person.age for person in people)
+
+
+def follows(person, lefts):
+    """Whether each box is where one head was pasted, given its left edge at each frame."""
+    middles = [(seen.box.x + seen.box.width / 2, lefts[round(seen.time * 20)]) for seen in person.sightings]
+    return all(abs(middle - left - OLD.width / 2) < 30 for middle, left in middles)
+
+
+STEPS = np.arange(60)
+
+
+@pytest.mark.parametrize("thorough", [False, True])
+@pytest.mark.parametrize(
+    ("old", "young"),
+    [
+        pytest.param(100 + 12 * np.maximum(STEPS - 10, 0), 100 + 12 * np.maximum(50 - STEPS, 0), id="door"),
+        pytest.param(4 * STEPS - 20, 220 - 4 * STEPS, id="crossing"),
+        pytest.param(12 * STEPS - 100, 12 * STEPS - 220, id="queue"),
+    ],
+)
+def test_people_who_pass_through_one_place_are_not_joined(tmp_path, old, young, thorough):
+    frames = [scene((OLD, int(a)), (YOUNG, int(b))) for a, b in zip(old, young, strict=True)]
+    people = howold.estimate(film(tmp_path / "a.mp4", frames), thorough=thorough)
+    assert all(follows(person, old) or follows(person, young) for person in people)
+    ages = [person.age for person in people if len(person.path) > 1]
+    assert min(ages) < 50 < 60 < max(ages)
+
+
+def test_screening_gives_the_youngest_stretch_from_the_bundled_model(walk):
+    (plain,), (screened,) = (howold.estimate(walk, Scripted(Answer(Point(30))), thorough=on) for on in (False, True))
+    (stretch,) = screened.stretches
+    assert plain.stretches == () and screened.age == pytest.approx(30)
+    assert stretch.real.age == pytest.approx(howold.estimate(walk)[0].age, abs=5) and stretch.apparent.interval()
 
 
 def test_a_video_that_was_stopped_says_so(walk):
@@ -116,7 +153,7 @@ def test_a_face_too_small_to_judge_is_counted_once(tmp_path):
 
 
 def test_sharp_frames_weigh_more(tmp_path):
-    blurs = [0, 0, *np.linspace(0, 3, 12), *[3] * 16]
+    blurs = [0, 0, *np.linspace(0, 2, 18), *[2] * 20]
     frames = [scene((OLD.filter(ImageFilter.GaussianBlur(float(radius))), 90)) for radius in blurs]
     (person,) = howold.estimate(film(tmp_path / "a.mp4", frames))
     sharp, blurred = (howold.estimate(frames[n])[0].age for n in (0, -1))
@@ -252,23 +289,13 @@ def test_pooling_never_narrows_and_keeps_every_doubt(frames):
     assert together.probability_over(18) == pytest.approx(np.average(chances, weights=weights), abs=1e-9)
 
 
-@given(st.integers(1, 5), st.integers(1, 40), st.floats(20, 200), st.randoms(use_true_random=False))
-def test_faces_apart_keep_their_tracks_and_their_best_frames(count, steps, size, random):
-    tracker, crop, best = Tracker(), Image.new("RGB", (1, 1)), [0] * count
-    for step in range(steps):
-        glimpses = []
-        for lane in random.sample(range(count), count):
-            x, y = step * size / 2, (lane * 1.5 + random.uniform(0, 0.3)) * size
-            face = Detection((x, y, x + size, y + size), np.zeros(5, complex), lane)
-            glimpses.append(Glimpse(step / 4, face, crop, random.random()))
-            best[lane] = max(best[lane], glimpses[-1].quality)
-        assert not tracker.update(step / 4, glimpses)
-    assert len(tracker.tracks) == count
-    for track in tracker.tracks:
-        (lane,) = set(track.path[:, -1])
-        assert len(track.path) == steps and len(track.best) == min(steps, BEST_FRAMES)
-        assert max(glimpse.quality for glimpse in track.best) == best[int(lane)]
-    assert len(tracker.update(steps / 4 + 2, [])) == count
+def test_pooling_carries_over_the_other_fields_of_a_good_answer():
+    @dataclass(frozen=True)
+    class Marked(Answer):
+        mark: int = 0
+
+    together = pooled([REFUSAL, Marked(Point(20), mark=7), Marked(Point(30), mark=7)], [1, 1, 1])
+    assert (together.mark, together.status, together.real.age) == (7, Status.OK, 25)
 
 
 def test_a_mixed_folder_in_every_format(tmp_path, walk):

@@ -1,34 +1,69 @@
-"""Following faces from frame to frame, by place and, at most, by age: howold has no notion of who anyone is."""
+"""Following faces from frame to frame, by motion and appearance. In doubt, a new track starts.
+
+A track's appearances go when it ends, so howold has no notion of who anyone is.
+"""
 
 import math
 from array import array
+from collections import deque
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from howold.ages import ABSENT, Estimate
+from howold.ages import Answer
 from howold.faces import boxes
+from howold.faces.appearance import Appearance
 from howold.faces.detection import Detection
 
 BEST_FRAMES = 5
+STRETCH_FRAMES = 3
 _LOST_SECONDS = 1.5  # a face may turn away or be covered for this long
-_FURTHEST = 1.0  # the most that a face may move, in its own sizes, plus the logarithm of its growth
+_EDGE_PIXELS = 2
+
+# Motion, in face sizes from where a face was expected, plus the logarithm of its growth.
+_FURTHEST, _MOST_SURPRISE = 3.0, 1.5
+_STOPPING = 1.5  # a face may also stop, which is this much more surprising than going on
+_LEAST_VELOCITY_SECONDS = 0.15  # over less, the jitter of a box would pass for speed
+
+# Appearance. A pair is for features and for colours. `python -m benchmarks.tracking` shows what a change does.
+_REMEMBERED, _REMEMBER_EVERY_SECONDS = 20, 0.24
+_WEIGHTS = np.array([0.83, 0.17])
+_FIRST_STEP = np.array([0.45, 0.12])  # assumed until a track has steps of its own
+_DRIFT, _DRIFT_PER_STEP = np.array([0.9, 0.3]), np.array([0.8, 1.5])
+
+# The cost of a match is its distance in appearance plus a price for its surprise in motion.
+_SURPRISE_PRICE = 0.08
+_COST_AFTER_ABSENCE = 0.42
+_COST, _COST_PER_STEP, _COST_AT_EDGE = 0.46, 0.72, 0.3
+_CLEAR_LEAD = 0.04  # over every rival match
 
 
 class Glimpse(NamedTuple):
     """One face in one frame."""
 
     time: float
+    frame_size: tuple[int, int]
     face: Detection
-    crop: Image.Image | None
+    appearance: Appearance
+    crop: Image.Image | None = None
     """None if the face is too small to judge."""
-    quality: float
-    age: Estimate = ABSENT
+    quality: float = 0
+    answer: Answer | None = None
     """From this frame alone, where that was asked."""
+
+    @property
+    def centre(self) -> complex:
+        return boxes.centre(np.array(self.face.box))
+
+    @property
+    def cut_sides(self) -> list[bool]:
+        """Whether the face meets the frame's left, top, right and bottom edge."""
+        (left, top, right, bottom), (width, height) = self.face.box, self.frame_size
+        return [room < _EDGE_PIXELS for room in (left, top, width - right, height - bottom)]
 
 
 class Track:
@@ -36,34 +71,90 @@ class Track:
 
     def __init__(self, first: Glimpse) -> None:
         self.best: list[Glimpse] = []
+        self.last = first
         self._path = array("d")
+        self._velocity = 0j
+        self._remembered = deque([first._replace(crop=None)], _REMEMBERED)
+        self._steps = deque[NDArray[np.float64]](maxlen=_REMEMBERED - 1)
+        self._usual_step = _FIRST_STEP
+        """How much the appearance changes from one remembered glimpse to the next."""
+        self._answers = deque[Answer](maxlen=STRETCH_FRAMES)
+        self._youngest: Answer | None = None
         self.add(first)
 
     def add(self, glimpse: Glimpse) -> None:
+        seconds = max(glimpse.time - self.last.time, _LEAST_VELOCITY_SECONDS)
+        self._velocity = (glimpse.centre - self.last.centre) / seconds
         self.last = glimpse
         self._path.extend((glimpse.time, *glimpse.face.box, glimpse.face.score or 0))
+        if glimpse.time - self._remembered[-1].time >= _REMEMBER_EVERY_SECONDS:
+            self._remember(glimpse)
         if glimpse.crop:
-            self.best.append(glimpse)
-        if len(self.best) > BEST_FRAMES:
-            closest = min(pairwise(self.best), key=lambda pair: pair[1].time - pair[0].time)
-            worse = min(closest, key=lambda kept: kept.quality)
-            self.best = [kept for kept in self.best if kept is not worse]
+            self._keep_best(glimpse)
+        if glimpse.answer:
+            self._keep_youngest(glimpse.answer)
 
-    def could_be(self, glimpse: Glimpse) -> bool:
-        """Not if its age and that of our best frame each lie outside the other's interval, as after a dissolve."""
-        own = max(self.best, key=lambda kept: kept.quality).age if self.best else ABSENT
-        pairs = ((own.interval(), glimpse.age.age), (glimpse.age.interval(), own.age))
-        return any(span is None or age is None or span[0] <= age <= span[1] for span, age in pairs)
+    def cost(self, glimpse: Glimpse, previous_time: float) -> float:
+        """How poorly the glimpse would continue this track; infinite if it may be someone else.
+
+        `previous_time` is that of the sampled frame before the glimpse's own.
+        """
+        expected = self.last.centre + self._velocity * (glimpse.time - self.last.time)
+        if (surprise := self._surprise(glimpse, expected)) > _FURTHEST:
+            return math.inf
+        known = [*self._remembered, self.last]
+        distances = np.array([glimpse.appearance.distances(old.appearance) for old in known])
+        # In a dissolve each frame is like the last, but the face drifts further than its small steps explain.
+        comparable = distances[[old.cut_sides == glimpse.cut_sides for old in known]]
+        if (comparable > _DRIFT + _DRIFT_PER_STEP * self._usual_step).any():
+            return math.inf
+        cost = float((distances @ _WEIGHTS).min()) + _SURPRISE_PRICE * min(surprise, _MOST_SURPRISE)
+        width, height = glimpse.frame_size
+        if self.last.time < previous_time or not (0 < expected.real < width and 0 < expected.imag < height):
+            limit = _COST_AFTER_ABSENCE  # it was out of sight, or on its way out, so anyone could have taken its place
+        else:
+            limit = _COST + _COST_PER_STEP * float(self._usual_step @ _WEIGHTS)
+            limit += _COST_AT_EDGE * (glimpse.cut_sides != self.last.cut_sides)  # a face looks different when cut off
+        return cost if cost < limit else math.inf
 
     @property
     def path(self) -> NDArray[np.float64]:
         """A row of time, left, top, right, bottom and score for each glimpse."""
         return np.array(self._path).reshape(-1, 6)
 
+    @property
+    def stretches(self) -> tuple[Answer, ...]:
+        """The median answer of the youngest `STRETCH_FRAMES` frames in a row, or a shorter track's youngest answer."""
+        return (self._youngest,) if self._youngest else tuple(sorted(self._answers, key=_age)[:1])
+
+    def _surprise(self, glimpse: Glimpse, expected: complex) -> float:
+        miss = min(abs(glimpse.centre - expected), _STOPPING * abs(glimpse.centre - self.last.centre))
+        before, after = self.last.face.size, glimpse.face.size
+        return miss / math.sqrt(before * after) + abs(math.log(after / before))
+
+    def _remember(self, glimpse: Glimpse) -> None:
+        self._steps.append(glimpse.appearance.distances(self._remembered[-1].appearance))
+        self._usual_step = np.median([_FIRST_STEP, *self._steps], axis=0)
+        self._remembered.append(glimpse._replace(crop=None))
+
+    def _keep_best(self, glimpse: Glimpse) -> None:
+        self.best.append(glimpse)
+        if len(self.best) > BEST_FRAMES:
+            closest = min(pairwise(self.best), key=lambda pair: pair[1].time - pair[0].time)
+            worse = min(closest, key=lambda kept: kept.quality)
+            self.best = [kept for kept in self.best if kept is not worse]
+
+    def _keep_youngest(self, answer: Answer) -> None:
+        self._answers.append(answer)
+        if len(self._answers) == STRETCH_FRAMES:
+            median = sorted(self._answers, key=_age)[STRETCH_FRAMES // 2]
+            self._youngest = min(self._youngest or median, median, key=_age)
+
 
 class Tracker:
     def __init__(self) -> None:
         self.tracks: list[Track] = []
+        self._time = -math.inf
 
     def end(self, is_over: Callable[[Track], bool]) -> list[Track]:
         ended = [track for track in self.tracks if is_over(track)]
@@ -71,21 +162,29 @@ class Tracker:
         return ended
 
     def update(self, time: float, glimpses: Sequence[Glimpse]) -> list[Track]:
-        """Gives each glimpse to the nearest free track or a new one, and returns the tracks that are now lost."""
-        free_tracks, free_glimpses = dict(enumerate(self.tracks)), dict(enumerate(glimpses))
-        distances = _distances([track.last.face for track in self.tracks], [glimpse.face for glimpse in glimpses])
-        for old, new in sorted(np.argwhere(distances < _FURTHEST).tolist(), key=lambda pair: distances[*pair]):
-            if old in free_tracks and new in free_glimpses and free_tracks[old].could_be(glimpses[new]):
-                free_tracks.pop(old).add(free_glimpses.pop(new))
-        self.tracks += map(Track, free_glimpses.values())
+        """Gives each glimpse to the track that it clearly continues or a new one, and returns the tracks now lost."""
+        costs = [track.cost(glimpse, self._time) for track, glimpse in product(self.tracks, glimpses)]
+        unmatched = dict(enumerate(glimpses))
+        for old, new in _clear_matches(np.reshape(costs, (len(self.tracks), len(glimpses)))):
+            self.tracks[old].add(unmatched.pop(new))
+        self.tracks += map(Track, unmatched.values())
+        self._time = time
         return self.end(lambda track: time - track.last.time > _LOST_SECONDS)
 
 
-def _distances(before: Sequence[Detection], after: Sequence[Detection]) -> NDArray[np.float64]:
-    old_centres, new_centres = (np.array([boxes.centre(np.array(f.box)) for f in faces]) for faces in (before, after))
-    old_sizes, new_sizes = (np.array([face.size for face in faces]) for faces in (before, after))
-    moves = abs(old_centres[:, None] - new_centres) / np.sqrt(old_sizes[:, None] * new_sizes)
-    return moves + abs(np.log(old_sizes[:, None] / new_sizes))
+def _clear_matches(costs: NDArray[np.float64]) -> list[tuple[int, int]]:
+    """Pairs of row and column, cheapest first, without those that a rival for the row or the column comes close to."""
+    costs, matches = costs.copy(), []
+    for row, column in sorted(np.argwhere(np.isfinite(costs)).tolist(), key=lambda pair: costs[*pair]):
+        bar = costs[row, column] + _CLEAR_LEAD
+        if math.isfinite(bar) and (costs[row] < bar).sum() == (costs[:, column] < bar).sum() == 1:
+            matches.append((row, column))
+            costs[row] = costs[:, column] = math.inf
+    return matches
+
+
+def _age(answer: Answer) -> float:
+    return answer.real.age or 0
 
 
 def frontality(face: Detection) -> float:

@@ -7,15 +7,15 @@ from functools import cached_property, partial
 from itertools import takewhile
 from threading import Event
 
-from howold.ages import ABSENT
 from howold.errors import needs_extra
 from howold.faces import Detection, Detector, detail
+from howold.faces.appearance import Appearance
 from howold.faces.track import Glimpse, Track, Tracker, frontality
 from howold.media import Picture
 from howold.media.folders import VideoSource, path_of
 from howold.media.shots import Change, Sample, samples
 from howold.models import Model
-from howold.models.onnx_model import bundled_model
+from howold.models.onnx_model import OnnxModel, bundled_model
 from howold.parallel import map_in_order, usable_cores
 from howold.pipeline.face import Box, Person, Result
 from howold.pipeline.pooling import pooled
@@ -31,12 +31,11 @@ _LEAST_QUALITY = 1e-3
 @dataclass(frozen=True)
 class _Scan:
     time: float
-    size: tuple[int, int]
     changes: list[Change]
     glimpses: list[Glimpse]
 
     def cuts_off(self, track: Track) -> bool:
-        shares = [edge / side for edge, side in zip(track.last.face.box, self.size * 2, strict=True)]
+        shares = [edge / side for edge, side in zip(track.last.face.box, track.last.frame_size * 2, strict=True)]
         return any(change.is_cut_within(*shares) for change in self.changes)
 
 
@@ -50,9 +49,9 @@ class PeopleFinder:
     fps: float
 
     @cached_property
-    def screener(self) -> Model | None:
+    def screener(self) -> OnnxModel:
         """The bundled model, whichever one judges, because it sees every sampled face."""
-        return bundled_model(self.model.detector_device) if self.thorough else None
+        return bundled_model(self.model.detector_device)
 
     def find(self, source: VideoSource, workers: int | None, stop: Event) -> Result:
         threads = min(workers or usable_cores(), _MOST_THREADS)
@@ -68,21 +67,23 @@ class PeopleFinder:
 
     def _scan(self, sample: Sample) -> _Scan:
         picture = Picture.of(sample.frame.image())
-        size = picture.width, picture.height
-        image, scale = picture.reduced(1 if self.thorough else math.ceil(max(size) / _QUICK_SIDE))
+        long_side = max(picture.width, picture.height)
+        image, scale = picture.reduced(1 if self.thorough else math.ceil(long_side / _QUICK_SIDE))
         faces = [_enlarged(face, scale, picture) for face in self.detector.detect(Picture.of(image))]
         glimpses = [self._glimpse(sample.frame.time, face, picture) for face in faces]
-        return _Scan(sample.frame.time, size, sample.changes, glimpses)
+        return _Scan(sample.frame.time, sample.changes, glimpses)
 
     def _glimpse(self, time: float, face: Detection, picture: Picture) -> Glimpse:
+        screened = self.screener.view.crop(picture, face.landmarks)
+        appearance = Appearance.of(screened, self.screener.features(screened))
+        glimpse = Glimpse(time, (picture.width, picture.height), face, appearance)
         if face.size < self.min_size:
-            return Glimpse(time, face, None, 0)
-        crop = self.model.view.crop(picture, face.landmarks)
+            return glimpse
+        crop = screened if self.model.view == self.screener.view else self.model.view.crop(picture, face.landmarks)
         # A covered face scores lower, a small, dark or blurred one has less detail, and a profile hides half.
         quality = (face.score or 0) ** 4 * detail(crop) * frontality(face)
-        # In screening, a child who fades in must not join an adult's track and be outweighed there.
-        age = self.screener.answer(self.screener.view.crop(picture, face.landmarks)).real if self.screener else ABSENT
-        return Glimpse(time, face, crop, max(quality, _LEAST_QUALITY), age)
+        answer = self.screener.answer(screened) if self.thorough else None
+        return glimpse._replace(crop=crop, quality=max(quality, _LEAST_QUALITY), answer=answer)
 
     def _judge(self, stop: Event, track: Track) -> Person | None:
         """None if the face was never large enough."""
@@ -90,7 +91,8 @@ class PeopleFinder:
         if not asked:
             return None
         face = max(track.best, key=lambda glimpse: glimpse.quality).face
-        return Person(Box.around(*face.box), face.score, pooled(*zip(*asked, strict=True)), self.level, path=track.path)
+        answer = pooled(*zip(*asked, strict=True))
+        return Person(Box.around(*face.box), face.score, answer, self.level, path=track.path, stretches=track.stretches)
 
 
 def _tracks(scans: Iterable[_Scan]) -> Iterator[Track]:

@@ -1,6 +1,7 @@
 """One answer from several frames of one person."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,9 +16,10 @@ def pooled(answers: Sequence[Answer], weights: Sequence[float]) -> Answer:
     failures = [answer for answer in answers if answer.status != Status.OK]
     if len(failures) == len(answers):
         return failures[0]
-    return Answer(
-        _mixture([answer.real for answer in answers], weights),
-        _mixture([answer.apparent for answer in answers], weights),
+    return replace(
+        next(answer for answer in answers if answer.status == Status.OK),
+        real=_mixture([answer.real for answer in answers], weights),
+        apparent=_mixture([answer.apparent for answer in answers], weights),
         message=f"the model gave no age for {len(failures)} of {len(answers)} frames" if failures else None,
     )
 
