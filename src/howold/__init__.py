@@ -6,11 +6,25 @@ from typing import TYPE_CHECKING
 from howold.errors import HowoldError, ModelError, PictureError, StoppedError
 
 if TYPE_CHECKING:
-    from howold.pipeline import Box, Decision, Estimator, Face, Person, Result, draw, draw_video, estimate, load_model
+    from howold.pipeline import (
+        Box,
+        Check,
+        Decision,
+        Estimator,
+        Face,
+        Person,
+        Result,
+        check,
+        draw,
+        draw_video,
+        estimate,
+        load_model,
+    )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Box",
+    "Check",
     "Decision",
     "Estimator",
     "Face",
@@ -20,6 +34,7 @@ __all__ = [
     "PictureError",
     "Result",
     "StoppedError",
+    "check",
     "draw",
     "draw_video",
     "estimate",

@@ -1,8 +1,10 @@
-"""What a model says of a face, and the calibration that makes it honest."""
+"""What a model says of a face, the calibration that makes it honest, and the evidence for its age checks."""
 
-from howold.ages.answer import ABSENT, Answer, Estimate, Point, Status
+from howold.ages.answer import Answer, Status
 from howold.ages.calibration import Calibration, Widening
-from howold.ages.distribution import AGE_COUNT, BAND_STARTS, FALSE_ACCEPT_RATE, LEVEL, Decision, Distribution
+from howold.ages.distribution import AGE_COUNT, BAND_STARTS, LEVEL, Distribution
+from howold.ages.estimate import ABSENT, Estimate, Point
+from howold.ages.evidence import FALSE_ACCEPT_RATE, Decision, Evidence, HeldOut, Ruling
 
 __all__ = [
     "ABSENT",
@@ -15,7 +17,10 @@ __all__ = [
     "Decision",
     "Distribution",
     "Estimate",
+    "Evidence",
+    "HeldOut",
     "Point",
+    "Ruling",
     "Status",
     "Widening",
 ]

@@ -1,9 +1,11 @@
 """What a model says of one face: a stated failure, or a real and an apparent estimate."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from enum import StrEnum
 
-from howold.ages.distribution import FALSE_ACCEPT_RATE, LEVEL, Decision, Distribution
+from howold.ages.estimate import ABSENT, Estimate
+from howold.ages.evidence import FALSE_ACCEPT_RATE, NO_EVIDENCE, Decision, Evidence, Ruling, check_limit
 
 
 class Status(StrEnum):
@@ -16,27 +18,6 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class Point:
-    """A bare age. It reads like a `Distribution`, but claims no interval, chance or decision."""
-
-    age: float | None
-    probabilities = None
-
-    def interval(self, level: float = LEVEL) -> None:
-        return None
-
-    def probability_over(self, age: float) -> None:
-        return None
-
-    def decide(self, age: float, false_accept_rate: float = FALSE_ACCEPT_RATE) -> Decision:
-        return Decision.UNDETERMINED
-
-
-Estimate = Distribution | Point
-ABSENT = Point(None)
-
-
-@dataclass(frozen=True)
 class Answer:
     real: Estimate = ABSENT
     """How old the person is."""
@@ -45,8 +26,35 @@ class Answer:
     status: Status = Status.OK
     message: str | None = None
     """Why there is no age."""
+    evidence: Evidence = field(default=NO_EVIDENCE, compare=False, repr=False)
+    """The model's, for age checks."""
+    uncorrected: Estimate = field(default=ABSENT, compare=False, repr=False)
+    """The real age before any fit to a user's photos. The evidence is about this, so no such fit can loosen a check."""
 
     @classmethod
     def of(cls, target: str, estimate: Estimate) -> "Answer":
         """With only that kind of age."""
         return cls(apparent=estimate) if target == "apparent" else cls(real=estimate)
+
+    def ruling(self, limit: float, rate: float = FALSE_ACCEPT_RATE) -> Ruling:
+        """Over or under `limit` if the model's evidence supports that, and the face's own doubt is within `rate`."""
+        check_limit(limit, rate)
+        if lack := self.lack(limit, rate):
+            return Ruling(Decision.UNDETERMINED, lack)
+        side, years = self._side_of(limit), math.ceil(limit)  # ages are completed years
+        over = [share for e in (self.real, self.uncorrected) if (share := e.probability_over(years)) is not None]
+        is_sure = all(share >= 1 - rate if side == Decision.OVER else share <= rate for share in over)
+        if is_sure and self.evidence.supports(side, self.uncorrected, years, rate):
+            return Ruling(side, f"the face is {side} {limit:g}")
+        return Ruling(Decision.UNDETERMINED, f"the age is too close to {limit:g} to be sure")
+
+    def lack(self, limit: float, rate: float) -> str | None:
+        """What the model lacks to decide at all, however clear the face."""
+        if self.real.age is None:
+            return (
+                "the model gives no real age" if self.status == Status.OK else f"the model gave no age ({self.status})"
+            )
+        return self.evidence.lack(self._side_of(limit), math.ceil(limit), rate)
+
+    def _side_of(self, limit: float) -> Decision:
+        return Decision.OVER if (self.real.age or 0) >= limit else Decision.UNDER

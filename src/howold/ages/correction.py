@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from howold.ages.answer import Estimate
 from howold.ages.distribution import AGE_COUNT, LEVEL, Distribution
+from howold.ages.estimate import Estimate
 
 Array = NDArray[np.float64]
 

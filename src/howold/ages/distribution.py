@@ -1,7 +1,5 @@
 """The one value from which an age, its intervals and its probabilities are all read."""
 
-from enum import StrEnum
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -10,13 +8,6 @@ EDGES = np.arange(AGE_COUNT + 1) - 0.5  # between whole years, age a is taken to
 BAND_STARTS = (0, 3, 13, 20, 30, 40, 50, 60, 70)  # the bands in which ages are calibrated and errors reported
 
 LEVEL = 0.9
-FALSE_ACCEPT_RATE = 0.01
-
-
-class Decision(StrEnum):
-    OVER = "over"
-    UNDER = "under"
-    UNDETERMINED = "undetermined"
 
 
 class Distribution:
@@ -55,15 +46,6 @@ class Distribution:
         if not 0 <= age < AGE_COUNT:
             raise ValueError(f"age must be from 0 to {AGE_COUNT - 1}, not {age}")
         return max(1 - float(np.interp(age - 0.5, EDGES, self._cumulative)), 0.0)
-
-    def decide(self, age: float, false_accept_rate: float = FALSE_ACCEPT_RATE) -> Decision:
-        """Over or under `age`, when the chance of that being wrong is at most `false_accept_rate`."""
-        if not 0 < false_accept_rate < 0.5:
-            raise ValueError(f"false_accept_rate must be between 0 and 0.5, such as 0.01, not {false_accept_rate}")
-        over = self.probability_over(age)
-        if over >= 1 - false_accept_rate:
-            return Decision.OVER
-        return Decision.UNDER if over <= false_accept_rate else Decision.UNDETERMINED
 
     def stretched(self, factor: float, median: float | None = None) -> "Distribution":
         """`factor` times as wide, about the same or a new median."""

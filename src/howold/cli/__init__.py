@@ -13,7 +13,19 @@ from howold.cli.text import printable
 from howold.errors import HowoldError, StoppedError
 from howold.media.formats import MAX_PIXELS
 
-_NAMES = ["estimate", "compare", "explain", "serve", "bench", "score", "train", "calibrate", "models", "methods"]
+_NAMES = [
+    "estimate",
+    "check",
+    "compare",
+    "explain",
+    "serve",
+    "bench",
+    "score",
+    "train",
+    "calibrate",
+    "models",
+    "methods",
+]
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 
 

@@ -36,7 +36,7 @@ def calibrate(data: Path, out: Path, layout: str | None, limit: int | None, mode
         opened, dataset, note, lambda items: with_progress(items, lambda: len(dataset.samples))
     )
     corrections, gains = study.fit(readings, stand_in=not isinstance(opened, OnnxModel))
-    study.save(opened, settings, corrections, readings, dataset.name, out)
+    evidence = study.save(opened, settings, corrections, readings, dataset.name, out)
     for gain in gains:
         before, after = (
             "none" if share is None else f"{share:.0f}%" for share in (gain.coverage_before, gain.coverage_after)
@@ -48,4 +48,4 @@ def calibrate(data: Path, out: Path, layout: str | None, limit: int | None, mode
         )
         if gain.ages_kept:
             click.echo("Correcting the ages did not lower the error, so only the intervals were fitted.")
-    note(f"Wrote {out}")
+    note(f"Wrote {out}. {evidence.summary()}")

@@ -1,16 +1,16 @@
 """The rows of `estimate` in each format."""
 
+import math
+
 from howold.cli.styles import Columns, Styles, Table
 from howold.cli.text import printable
-from howold.pipeline.rows import Row, RowLayout
+from howold.pipeline.rows import Row, RowLayout, has_failed
 
 _FULLEST = RowLayout(over=(18,), distributions=True, video=True, per_frame=True)
 
 
 def estimate_styles(layout: RowLayout, level: float) -> Styles:
-    columns = Columns(
-        layout.columns, _FULLEST.columns, RowLayout().columns, lambda row: row.get("status") not in ("ok", "no_face")
-    )
+    columns = Columns(layout.columns, _FULLEST.columns, RowLayout().columns, has_failed)
     return Styles.of(columns, _Table(layout, level))
 
 
@@ -64,7 +64,7 @@ def _when(row: Row) -> str:
 
 
 def _percent(chance: float | None) -> str:
-    """Never rounds to certainty."""
+    """Never rounds to certainty, nor up to a pass mark."""
     if chance is None:
         return ""
-    return ">99.9%" if chance > 0.999 else "<0.1%" if chance < 0.001 else f"{chance:.1%}"
+    return ">99.9%" if chance > 0.999 else "<0.1%" if chance < 0.001 else f"{math.floor(round(1000 * chance, 6)) / 10}%"

@@ -1,4 +1,4 @@
-"""`estimate --ray`."""
+"""`--ray`, for `estimate` and `check`."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -9,15 +9,15 @@ import click
 from howold.cli.progress import with_progress
 from howold.cli.text import note
 from howold.media.folders import OnSkip
-from howold.pipeline.rows import RowLayout
+from howold.pipeline.rows import Layout
 
 
-def estimate_on_cluster(
+def run_on_cluster(
     address: str,
     paths: Sequence[str],
     output: str | None,
     format_: str | None,
-    layout: RowLayout,
+    layout: Layout,
     workers: int | None,
     on_skip: OnSkip,
     **options: Any,

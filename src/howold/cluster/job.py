@@ -20,7 +20,7 @@ from howold.media.folders import OnSkip
 from howold.models import DEFAULT, Settings
 from howold.models.prompts import read_prompt
 from howold.models.registry import open_model
-from howold.pipeline.rows import RowLayout
+from howold.pipeline.rows import Layout
 
 _SPEED_OPTIONS = ("device", "batch_size", "concurrency", "rate", "timeout", "retries")
 
@@ -41,7 +41,7 @@ class Job:
         inputs: Sequence[str],
         output: str,
         format: str,
-        layout: RowLayout,
+        layout: Layout,
         *,
         part_size: int,
         **options: Any,
@@ -60,7 +60,7 @@ class Job:
         self.parts = [
             part for n, source in enumerate(self._inputs) for part in split(source.entries(on_skip), n, self._part_size)
         ]
-        layout = replace(self._results.layout, video=any(part.has_video for part in self.parts))
+        layout = self._results.layout.with_video(any(part.has_video for part in self.parts))
         self._results = replace(self._results, layout=layout)
         return self._results.keep_only(part.name for part in self.parts)
 

@@ -13,15 +13,16 @@ from pyarrow import csv, fs, parquet
 from howold.cluster.places import Place
 from howold.errors import HowoldError
 from howold.pipeline.csv_lines import csv_line, csv_row
-from howold.pipeline.rows import Row, RowLayout
+from howold.pipeline.rows import Layout, Row, has_failed
 
 FORMATS = ("parquet", "csv")
 # Readers of a folder of Parquet pass over names that start with an underscore.
 _JOB, _DRAFT, _OUTDATED = "_job.json", "_draft-", "_outdated"
 
 _TYPES = {
-    **dict.fromkeys(("file", "status", "message"), pa.string()),
+    **dict.fromkeys(("file", "status", "message", "decision", "reason", "unread"), pa.string()),
     **dict.fromkeys(("face", "x", "y", "width", "height", "frames", "skipped_faces"), pa.int64()),
+    **dict.fromkeys(("limit", "faces", "faces_over", "faces_under", "faces_undetermined"), pa.int64()),
     **dict.fromkeys(("distribution", "apparent_distribution"), pa.list_(pa.float64())),
     "first_frame_only": pa.bool_(),
 }
@@ -31,7 +32,7 @@ _TYPES = {
 class Results:
     place: Place
     format: str
-    layout: RowLayout
+    layout: Layout
 
     def claim(self, job: dict[str, Any]) -> None:
         """Takes a new or empty folder, or one that holds the same job, so that rows of two jobs never mix."""
@@ -101,11 +102,11 @@ class Results:
                 table = csv.read_csv(file, None, csv.ParseOptions(newlines_in_values=True), as_text)
             else:
                 table = parquet.ParquetFile(file).read(columns)
-        return len({row["file"] for row in table.to_pylist() if row["status"] not in ("ok", "no_face")})
+        return len({row["file"] for row in table.to_pylist() if has_failed(row)})
 
     def _schema(self) -> pa.Schema:
         """Stated, since a part with no face has nothing to infer it from."""
-        types = _TYPES | {f"decision_{age}": pa.string() for age in self.layout.over}
+        types = _TYPES | {name: pa.string() for name in self.layout.columns if name.startswith("decision_")}
         return pa.schema([(column, types.get(column, pa.float64())) for column in self.layout.columns])
 
     def _save(self, name: str, content: bytes) -> None:

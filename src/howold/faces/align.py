@@ -41,3 +41,7 @@ class Framing:
 
     def crop(self, picture: Picture, landmarks: Points) -> Image.Image:
         return picture.warp(*self.place(landmarks), self.side)
+
+
+FACE_FRAME = Framing(side=1, margin=1)
+"""A face's own coordinates: 0 to 1 from ear to ear, and from the forehead to the chin."""

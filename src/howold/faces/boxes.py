@@ -1,11 +1,11 @@
-"""Geometry on the detector's proposals: rows of score, left, top, right, bottom and five (x, y) landmarks."""
+"""Geometry on the detector's proposals: rows of score, box, five (x, y) landmarks and the face's hidden share."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 Rows = NDArray[np.float64]
 
-SCORE, BOX = 0, slice(1, 5)
+SCORE, BOX, HIDDEN = 0, slice(1, 5), 15
 XS, YS = slice(1, 15, 2), slice(2, 15, 2)
 
 _SAME_FACE_IOU = 0.35
@@ -13,7 +13,7 @@ _AGREEING_IOU = 0.5
 
 
 def landmarks(row: Rows) -> NDArray[np.complex128]:
-    return row[5::2] + 1j * row[6::2]
+    return row[5:HIDDEN:2] + 1j * row[6:HIDDEN:2]
 
 
 def areas(boxes: Rows) -> Rows:
@@ -30,10 +30,14 @@ def moved(box: Rows, new_centre: complex, scale: float) -> Rows:
     return np.concatenate([middle - half, middle + half])
 
 
+def shared_areas(box: Rows, others: Rows) -> Rows:
+    sides = np.maximum(np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2]), 0)
+    return sides[:, 0] * sides[:, 1]
+
+
 def iou(box: Rows, others: Rows) -> Rows:
     """Intersection over union of one box with each of `others`."""
-    sides = np.maximum(np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2]), 0)
-    shared = sides[:, 0] * sides[:, 1]
+    shared = shared_areas(box, others)
     return shared / (areas(box) + areas(others) - shared)
 
 
@@ -48,4 +52,4 @@ def merge(rows: Rows) -> Rows:
         face[SCORE] = rows[0, SCORE]
         faces.append(face)
         rows = rows[overlap <= _SAME_FACE_IOU]
-    return np.array(faces).reshape(-1, 15)
+    return np.array(faces).reshape(-1, rows.shape[1])

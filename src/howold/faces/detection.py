@@ -2,12 +2,10 @@
 
 import cmath
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from howold.faces.align import Framing, Points
+from howold.faces.align import FACE_FRAME, Points
 from howold.media import Picture
-
-_TIGHT = Framing(side=1, margin=1)
 
 
 @dataclass(frozen=True)
@@ -18,12 +16,14 @@ class Detection:
     """Left eye, right eye, nose, left and right corner of the mouth, as seen in the upright face."""
     score: float | None
     """None when the face was assumed, not found."""
+    hidden: float = 0
+    """The share of the face, from brows to chin, that seems to be covered."""
 
     @classmethod
     def filling(cls, picture: Picture) -> "Detection":
         """An upright face that fills the picture."""
         side = math.sqrt(picture.width * picture.height)
-        landmarks = (_TIGHT.landmarks - (0.5 + 0.5j)) * side
+        landmarks = (FACE_FRAME.landmarks - (0.5 + 0.5j)) * side
         return cls((0, 0, picture.width, picture.height), landmarks + complex(picture.width, picture.height) / 2, None)
 
     @property
@@ -35,7 +35,7 @@ class Detection:
     @property
     def roll(self) -> float:
         """How far the face is turned clockwise from upright, in radians."""
-        return cmath.phase(_TIGHT.place(self.landmarks)[0])
+        return cmath.phase(FACE_FRAME.place(self.landmarks)[0])
 
     def turned(self, quarters: int, picture: Picture) -> "Detection":
         """This face of `picture`, as it lies in `picture.turned(quarters)`."""
@@ -44,7 +44,7 @@ class Detection:
         shift = -complex(min(extent.real, 0), min(extent.imag, 0))
         a, b = turn * complex(*self.box[:2]) + shift, turn * complex(*self.box[2:]) + shift
         box = min(a.real, b.real), min(a.imag, b.imag), max(a.real, b.real), max(a.imag, b.imag)
-        return Detection(box, turn * self.landmarks + shift, self.score)
+        return replace(self, box=box, landmarks=turn * self.landmarks + shift)
 
 
 def subject(faces: list[Detection], picture: Picture) -> Detection | None:

@@ -1,22 +1,27 @@
 """The face detector: a scan at a few scales proposes faces, and a second look at each one decides."""
 
+import cmath
 import math
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from howold.faces import boxes
-from howold.faces.align import Framing, Points
-from howold.faces.boxes import BOX, SCORE, XS, YS, Rows
+from howold.faces.align import Framing
+from howold.faces.boxes import BOX, HIDDEN, SCORE, XS, YS, Rows
 from howold.faces.detection import Detection
 from howold.media import Picture
 from howold.network import bundled
 from howold.parallel import map_list
 
 MIN_SCORE = 0.6
-_PROPOSAL_SCORE, _SURE_SCORE = 0.45, 0.85
+_PROPOSAL_SCORE, _SURE_SCORE = 0.4, 0.85
+_LEAST_SCORE = 0.25  # what a thorough search still takes a second look at
+_SUSPECT_SCORE, _SUSPECT_SCAN_SCORE = 0.45, 0.55
+_UPRIGHT = math.radians(25)
 
 # The network knows faces of 8 to 250 px, so no single scale serves both a portrait and a crowd.
 _LARGEST_FACE = 250
@@ -28,8 +33,15 @@ _LARGEST_MISSED = 80  # such a closer pass adds only what the one before could h
 _TILE, _TILE_OVERLAP = 1280, 128
 
 _SECOND_LOOK = Framing(side=128, margin=2.0)
-_SAME_PLACE_IOU = 0.3
+_SAME_PLACE_IOU, _PART_OF_FACE = 0.3, 0.7
 _AGE_CROP_DETAIL = 2.3  # times the second look's
+
+
+class Findings(NamedTuple):
+    faces: list[Detection]
+    """Largest first."""
+    suspects: list[Detection]
+    """What may be a face, though it is too unclear to count as one. Only a thorough search has any."""
 
 
 class Detector:
@@ -39,21 +51,34 @@ class Detector:
         if not 0 <= min_score <= 1:
             raise ValueError(f"min_score must be from 0 to 1, not {min_score}")
         self._min_score, self._thorough = min_score, thorough
+        self._least_proposal = max(min(_LEAST_SCORE if thorough else _PROPOSAL_SCORE, min_score), _LEAST_SCORE)
         self._network = bundled("detector", device).result()
 
     def detect(self, picture: Picture, workers: int | None = 1) -> list[Detection]:
         """Every face, largest first."""
-        faces = self._detect(picture, workers)
+        return self.search(picture, workers).faces
+
+    def search(self, picture: Picture, workers: int | None = 1) -> Findings:
+        faces, suspects = self._search(picture, workers)
         # The network finds sideways faces, but places their landmarks differently enough to move an age by a year.
         if faces and (quarters := round(faces[0].roll / (math.pi / 2)) % 4):
             upright = picture.turned(quarters)
-            faces = _distinct([face.turned(-quarters, upright) for face in self._detect(upright, workers)] + faces)
-        return faces
+            more = [[face.turned(-quarters, upright) for face in some] for some in self._search(upright, workers)]
+            faces, suspects = _distinct(more[0] + faces), more[1] + suspects
+        return Findings(faces, _apart_from(faces, suspects))
 
-    def _detect(self, picture: Picture, workers: int | None) -> list[Detection]:
+    def _search(self, picture: Picture, workers: int | None) -> Findings:
         proposals = boxes.merge(self._scan(picture, workers))
-        proposals = proposals[proposals[:, SCORE] >= min(_PROPOSAL_SCORE, self._min_score)]
-        return _distinct([face for face in map_list(partial(self._confirm, picture), proposals, workers) if face])
+        proposals = proposals[proposals[:, SCORE] >= self._least_proposal]
+        faces, suspects = [], []
+        for proposal, seen in zip(
+            proposals, map_list(partial(self._confirm, picture), proposals, workers), strict=True
+        ):
+            if seen[SCORE] >= max(self._min_score, _LEAST_SCORE):
+                faces.append(_detection(seen, picture))
+            elif self._thorough and (seen[SCORE] >= _SUSPECT_SCORE or proposal[SCORE] >= _SUSPECT_SCAN_SCORE):
+                suspects.append(_detection(seen, picture))
+        return Findings(_distinct([face for face in faces if face.size]), [face for face in suspects if face.size])
 
     def _scan(self, picture: Picture, workers: int | None) -> Rows:
         """Proposals from a pass for portraits, one for groups, and closer ones for tiny faces."""
@@ -69,7 +94,7 @@ class Detector:
             # Seen too close, a large face falls apart into several; the coarser pass has it whole.
             passes.append(_smaller_than(_LARGEST_FACE * reduction, self._pass(image, reduction, workers)))
         insist = not any((rows[:, SCORE] >= MIN_SCORE).any() for rows in passes)  # before saying "no face"
-        while reduction > 1 and (self._thorough or insist or len(_smaller_than(_HINT_SIZE * reduction, passes[-1]))):
+        while reduction > 1 and (self._thorough or insist or _hints_at_more(passes[-1], reduction)):
             image, reduction = picture.reduced(reduction // 2)
             passes.append(_smaller_than(_LARGEST_MISSED * reduction, self._pass(image, reduction, workers)))
             insist = False
@@ -93,31 +118,54 @@ class Detector:
         multiple = self._network.card["input"]["multiple_of"]
         width, height = (math.ceil(side / multiple) * multiple for side in image.size)
         cells = self._network(np.asarray(image.crop((0, 0, width, height))))  # pads with black
-        return cells[:, cells[SCORE] >= _HINT_SCORE].T.astype(np.float64)
+        return cells[:, cells[SCORE] >= _LEAST_SCORE].T.astype(np.float64)
 
-    def _confirm(self, picture: Picture, proposal: Rows) -> Detection | None:
-        score, box, landmarks = float(proposal[SCORE]), proposal[BOX], boxes.landmarks(proposal)
-        # The scan saw a sure portrait's subject as well as a second look would.
-        is_portrait = boxes.areas(box) >= (max(picture.width, picture.height) / 4) ** 2
-        if not (is_portrait and score >= max(_SURE_SCORE, self._min_score)):
-            score, box, landmarks = self._second_look(picture, box, landmarks)
-        left, top, right, bottom = box.clip(0, [picture.width, picture.height] * 2).tolist()
-        face = Detection((left, top, right, bottom), landmarks, score)
-        return face if score >= max(self._min_score, _HINT_SCORE) and face.size else None
+    def _confirm(self, picture: Picture, proposal: Rows) -> Rows:
+        # The scan saw a sure, upright portrait's subject as well as a second look would.
+        is_portrait = boxes.areas(proposal[BOX]) >= (max(picture.width, picture.height) / 4) ** 2
+        if is_portrait and proposal[SCORE] >= max(_SURE_SCORE, self._min_score) and _is_level(_turn(proposal)):
+            return proposal
+        seen = self._second_look(picture, proposal)
+        # If the scan mistook which way is up, that look was askew, and the next will not be.
+        return seen if _is_level(_turn(seen) / _turn(proposal)) else self._second_look(picture, seen)
 
-    def _second_look(self, picture: Picture, box: Rows, landmarks: Points) -> tuple[float, Rows, Points]:
-        """A new score, box and landmarks. Seen upright, centred and at a good size, most false faces score low."""
-        step, origin = _SECOND_LOOK.place(landmarks)
+    def _second_look(self, picture: Picture, proposal: Rows) -> Rows:
+        """The proposal, measured anew. Seen upright, centred and at a good size, most false faces score low."""
+        box, (step, origin) = proposal[BOX], _SECOND_LOOK.place(boxes.landmarks(proposal))
         rows = self._propose(picture.warp(step, origin, _SECOND_LOOK.side, spare=_AGE_CROP_DETAIL))
         expected = boxes.moved(box, (boxes.centre(box) - origin) / step, 1 / abs(step))
         # A neighbour's face in the same crop must not vouch for this one.
-        seen = boxes.merge(rows[boxes.iou(expected, rows[:, BOX]) > _SAME_PLACE_IOU])
-        if not len(seen):
-            return 0, box, landmarks
+        rows = boxes.merge(rows[boxes.iou(expected, rows[:, BOX]) > _SAME_PLACE_IOU])
+        if not len(rows):
+            return np.concatenate([[0], proposal[1:]])
+        seen = rows[0]
         # The scan overrates the size of a tiny face, which would let it past the least size to be judged.
-        growth = math.sqrt(boxes.areas(seen[0, BOX]) / boxes.areas(expected))
-        box = boxes.moved(box, origin + step * boxes.centre(seen[0, BOX]), growth)
-        return float(seen[0, SCORE]), box, origin + step * boxes.landmarks(seen[0])
+        growth = math.sqrt(boxes.areas(seen[BOX]) / boxes.areas(expected))
+        box = boxes.moved(box, origin + step * boxes.centre(seen[BOX]), growth)
+        return np.concatenate([[seen[SCORE]], box, (origin + step * boxes.landmarks(seen)).view(float), [seen[HIDDEN]]])
+
+
+def _turn(row: Rows) -> complex:
+    return _SECOND_LOOK.place(boxes.landmarks(row))[0]
+
+
+def _is_level(turn: complex) -> bool:
+    return abs(cmath.phase(turn)) <= _UPRIGHT
+
+
+def _detection(row: Rows, picture: Picture) -> Detection:
+    left, top, right, bottom = row[BOX].clip(0, [picture.width, picture.height] * 2).tolist()
+    return Detection((left, top, right, bottom), boxes.landmarks(row), float(row[SCORE]), float(row[HIDDEN]))
+
+
+def _apart_from(faces: list[Detection], suspects: list[Detection]) -> list[Detection]:
+    """The suspects that are not just a part of a face, or of another suspect."""
+    taken = list(faces)
+    for suspect in sorted(suspects, key=lambda face: -face.size):
+        box, others = np.array(suspect.box), np.array([face.box for face in taken]).reshape(-1, 4)
+        if not (boxes.shared_areas(box, others) > _PART_OF_FACE * boxes.areas(box)).any():
+            taken.append(suspect)
+    return taken[len(faces) :]
 
 
 def _distinct(faces: list[Detection]) -> list[Detection]:
@@ -125,6 +173,10 @@ def _distinct(faces: list[Detection]) -> list[Detection]:
     noses = np.array([face.landmarks[2] for face in faces])
     kept = (face for n, face in enumerate(faces) if not (abs(noses[:n] - noses[n]) < 0.15 * face.size).any())
     return sorted(kept, key=lambda face: -face.size)
+
+
+def _hints_at_more(rows: Rows, reduction: int) -> bool:
+    return bool((_smaller_than(_HINT_SIZE * reduction, rows)[:, SCORE] >= _HINT_SCORE).any())
 
 
 def _smaller_than(size: float, rows: Rows) -> Rows:

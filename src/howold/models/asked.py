@@ -1,10 +1,10 @@
 """A model that is reached through a backend, and whose replies are stored and read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from PIL import Image
 
-from howold.ages import ABSENT, Answer, Point, Status
+from howold.ages import ABSENT, Answer, Evidence, Point, Status
 from howold.errors import ModelError
 from howold.faces import Framing
 from howold.media.fingerprints import Fingerprints
@@ -42,6 +42,7 @@ class AskedModel(Model):
     ) -> None:
         self.name, self.backend, self.wrapper = name, backend, wrapper
         self.corrections = wrapper.fitted() if wrapper else {}
+        self.evidence = Evidence.from_card(wrapper.evidence if wrapper else ())
         self.caller = Caller(backend, settings, ledger)
         self.concurrency, self.is_paid = self.caller.concurrency, backend.is_paid
         self.prompt = (
@@ -77,9 +78,10 @@ class AskedModel(Model):
     def _exchange(self, stored: Stored) -> Exchange:
         reply = self.backend.read(stored.raw)
         answer, rule = self._read(reply)
+        answer = replace(answer, evidence=self.evidence, uncorrected=answer.real)
         if self.corrections and answer.status == Status.OK:
-            real, apparent = (self.corrections.get(kind) for kind in ("real", "apparent"))
-            answer = Answer(real(answer.real) if real else ABSENT, apparent(answer.real) if apparent else ABSENT)
+            fitted = {kind: correction(answer.real) for kind, correction in self.corrections.items()}
+            answer = replace(answer, real=fitted.get("real", ABSENT), apparent=fitted.get("apparent", ABSENT))
         seconds = stored.raw.get("seconds_each", stored.seconds)  # a local batch shares its time out
         return Exchange(answer, reply, rule, seconds, self.caller.cost(reply.usage, batched=stored.seconds is None))
 

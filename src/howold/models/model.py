@@ -6,6 +6,7 @@ from PIL import Image
 
 from howold.ages import Answer
 from howold.ages.correction import Correction
+from howold.ages.evidence import NO_EVIDENCE
 from howold.faces import Framing
 from howold.media.fingerprints import Fingerprints
 
@@ -20,6 +21,8 @@ class Model(ABC):
     """Whether an answer may cost money, and sends the face to a server."""
     exposure_known = False
     """Whether `training_pictures` has every face that it learnt from."""
+    evidence = NO_EVIDENCE
+    """How it read held-out people of known age. Without any, it decides no age check."""
 
     corrections: dict[str, Correction]
     """By kind of age, from a fit to a user's photos."""

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from howold.ages import ABSENT, Answer, Calibration, Distribution, Estimate, Point
+from howold.ages import ABSENT, Answer, Calibration, Distribution, Estimate, Evidence, Point
 from howold.ages.correction import Correction
 from howold.errors import ModelError
 from howold.faces import Framing, detail
@@ -27,17 +27,19 @@ class OnnxModel(Model):
             self.calibration = card["calibration"] and Calibration.from_card(card["calibration"])
             self._kinds: list[str] = card.get("ages", ["real", "apparent"])
             self.corrections = {kind: Correction(**fields) for kind, fields in card.get("corrections", {}).items()}
+            self.evidence = Evidence.from_card(card.get("evidence", ()))
         except (KeyError, TypeError, ValueError) as error:
             raise ModelError(f"the card in {network.path} is incomplete: {error!r}") from error
 
     def answer(self, crop: Image.Image) -> Answer:
         estimates = self.uncalibrated(crop)
-        sharpness = detail(crop) if self.calibration else 0
-        for kind, estimate in estimates.items():
-            if self.calibration:
-                estimate = getattr(self.calibration, kind)(estimate, sharpness)
-            estimates[kind] = self.corrections[kind](estimate) if kind in self.corrections else estimate
-        return Answer(estimates.get("real", ABSENT), estimates.get("apparent", ABSENT))
+        if self.calibration:
+            sharpness = detail(crop)
+            estimates = {kind: getattr(self.calibration, kind)(e, sharpness) for kind, e in estimates.items()}
+        uncorrected = estimates.get("real", ABSENT)
+        estimates |= {kind: self.corrections[kind](e) for kind, e in estimates.items() if kind in self.corrections}
+        real, apparent = (estimates.get(kind, ABSENT) for kind in ("real", "apparent"))
+        return Answer(real, apparent, evidence=self.evidence, uncorrected=uncorrected)
 
     def uncalibrated(self, crop: Image.Image) -> dict[str, Estimate]:
         return dict(zip(self._kinds, map(estimate_of, self.network(np.asarray(crop))), strict=True))

@@ -2,15 +2,16 @@
 
 import json
 from base64 import b64decode, b64encode
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from howold.ages import Evidence
 from howold.ages.correction import Correction
 from howold.errors import ModelError
 from howold.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 had no evidence
 FIXED_SETTINGS = ("prompt", "max_tokens", "reasoning_effort", "detail", "temperature", "logprobs")
 """Those on which a calibration depends. A file never chooses a key, and its server must be named again to be used."""
 
@@ -25,6 +26,7 @@ class Wrapper:
     server: str | None = None
     adapter: bytes | None = None
     """Low-rank pairs, as safetensors."""
+    evidence: list[dict[str, Any]] = field(default_factory=list)
 
     def save(self, path: Path) -> None:
         fields = vars(self) | {"adapter": self.adapter and b64encode(self.adapter).decode()}
@@ -44,6 +46,7 @@ class Wrapper:
             if unknown := wrapper.settings.keys() - FIXED_SETTINGS:
                 raise ValueError(f"a model file cannot set {', '.join(unknown)}")
             wrapper.fitted()
+            Evidence.from_card(wrapper.evidence)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ModelError(f"{path} is not a howold model file: {error}") from error
         return wrapper

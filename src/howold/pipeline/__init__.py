@@ -2,8 +2,22 @@
 
 from howold.ages import Decision
 from howold.models import load_model
-from howold.pipeline.estimator import Estimator, estimate
-from howold.pipeline.face import Box, Face, Person, Result
+from howold.pipeline.estimator import Estimator, check, estimate
+from howold.pipeline.face import Box, Face, Person
 from howold.pipeline.labels import draw, draw_video
+from howold.pipeline.result import Check, Result
 
-__all__ = ["Box", "Decision", "Estimator", "Face", "Person", "Result", "draw", "draw_video", "estimate", "load_model"]
+__all__ = [
+    "Box",
+    "Check",
+    "Decision",
+    "Estimator",
+    "Face",
+    "Person",
+    "Result",
+    "check",
+    "draw",
+    "draw_video",
+    "estimate",
+    "load_model",
+]

@@ -11,7 +11,8 @@ from howold.pipeline.spreadsheet import spreadsheet_path, spreadsheet_text
 
 
 def csv_row(row: Row) -> str:
-    cells = (row | {"file": spreadsheet_path(row["file"]), "message": spreadsheet_text(row["message"])}).values()
+    texts = {column: spreadsheet_text(row[column]) for column in ("message", "reason") if column in row}
+    cells = (row | texts | {"file": spreadsheet_path(row["file"])}).values()
     return csv_line(json.dumps(cell) if isinstance(cell, bool | list) else cell for cell in cells)
 
 

@@ -7,16 +7,18 @@ from functools import partial
 from threading import Event
 from typing import Any
 
-from howold.ages import LEVEL
+from howold.ages import FALSE_ACCEPT_RATE, LEVEL
 from howold.ages.distribution import check_level
+from howold.ages.evidence import check_limit
 from howold.errors import HowoldError, PictureError
-from howold.faces import MIN_SCORE, Detection, Detector, subject
+from howold.faces import MIN_SCORE, Detection, Detector, obstacle, subject
 from howold.media import Picture, Source, detached, open_picture
 from howold.media.folders import OnSkip, Sources, Unreadable, VideoSource, expand, is_folder, names_video, path_of
 from howold.models import DEFAULT, Model, load_model
 from howold.network import second_core
 from howold.parallel import map_in_order, map_list, works_alone
-from howold.pipeline.face import Box, Face, Result
+from howold.pipeline.face import Box, Face
+from howold.pipeline.result import Check, Result, Skip, Skipped
 
 MIN_SIZE = 24  # below this, children start to be read as adults
 FPS = 3.0
@@ -30,7 +32,7 @@ class Estimator:
         level: the chance with which `Face.interval` holds the true age.
         min_size: a face smaller than this many pixels (the square root of its box's area) is counted, not judged.
         min_score: the least detector confidence that counts as a face.
-        thorough: also scan at full size, for faces that are small for their picture. Slower; use it for screening.
+        thorough: also search for faces that are small for their picture, or unclear. Slower; age checks need it.
         cropped: each picture is one face, so give it an age even if the detector sees none. Videos ignore it.
         fps: how many frames of each second of video to look at, besides those at its cuts.
         settings: for `load_model`, such as `device`, `base_url` or `max_cost`.
@@ -129,15 +131,17 @@ class Estimator:
 
     def _estimate(self, source: Source, workers: int | None) -> Result:
         picture = open_picture(source)
-        found = self._detector.detect(picture, workers)
+        found, suspects = self._detector.search(picture, workers)
         wanted = self._wanted(found, picture)
-        large = [face for face in wanted if face.size >= self.min_size]
+        skipped = [(face, Skip.SMALL) for face in wanted if face.size < self.min_size]
+        skipped += [(face, Skip.OTHER) for face in found if self.cropped and face is not wanted[0]]
+        skipped += [(face, Skip.SUSPECTED) for face in suspects]
         return Result(
-            map_list(partial(self._judge, picture), large, workers),
+            map_list(partial(self._judge, picture), [face for face in wanted if face.size >= self.min_size], workers),
             file=path_of(source),
-            small_faces=len(wanted) - len(large),
-            other_faces=max(len(found) - len(wanted), 0),
-            first_frame_only=picture.animated,
+            skipped=[Skipped(Box.around(*face.box), cause) for face, cause in skipped],
+            unread=picture.unread,
+            thorough=self.thorough,
         )
 
     def _wanted(self, found: list[Detection], picture: Picture) -> list[Detection]:
@@ -145,7 +149,7 @@ class Estimator:
 
     def _judge(self, picture: Picture, face: Detection) -> Face:
         answer = self.model.answer(self.model.view.crop(picture, face.landmarks))
-        return Face(Box.around(*face.box), face.score, answer, self.level)
+        return Face(Box.around(*face.box), face.score, answer, self.level, obstacle(face, picture))
 
 
 def _detach(source: Source | Unreadable) -> Source | Unreadable:
@@ -158,3 +162,19 @@ def _detach(source: Source | Unreadable) -> Source | Unreadable:
 def estimate(source: Source, model: str | os.PathLike[str] | Model = DEFAULT, **options: Any) -> Result:
     """The faces in one picture, largest first, or the people in a video. Takes the options of `Estimator`."""
     return Estimator(model, **options).estimate(source)
+
+
+def check(
+    source: Source,
+    over: float,
+    model: str | os.PathLike[str] | Model = DEFAULT,
+    *,
+    false_accept_rate: float = FALSE_ACCEPT_RATE,
+    **options: Any,
+) -> Check:
+    """Whether everyone in one picture or video is `over` years old or older. The result is true only if so.
+
+    Of people in the five years under that limit, at most `false_accept_rate` pass. Takes the options of `Estimator`.
+    """
+    check_limit(over, false_accept_rate)
+    return estimate(source, model, thorough=True, **options).check(over, false_accept_rate)

@@ -1,13 +1,12 @@
 """The records that users get back."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from howold.ages import FALSE_ACCEPT_RATE, LEVEL, Answer, Decision, Status
+from howold.ages import FALSE_ACCEPT_RATE, LEVEL, Answer, Decision, Ruling, Status
 
 
 class Box(NamedTuple):
@@ -33,6 +32,8 @@ class Face:
     """The detector's confidence, 0 to 1; None for a `cropped` picture in which it saw no face."""
     answer: Answer
     level: float = LEVEL
+    obstacle: str | None = None
+    """What keeps it from an age check, such as "too much of the face is covered". Its age is a guess from the rest."""
 
     @property
     def status(self) -> Status:
@@ -78,8 +79,16 @@ class Face:
         return self.answer.real.probability_over(age)
 
     def decide(self, age: float, false_accept_rate: float = FALSE_ACCEPT_RATE) -> Decision:
-        """Over or under `age` if the chance of being wrong is at most `false_accept_rate`, else undetermined."""
-        return self.answer.real.decide(age, false_accept_rate)
+        """Whether this one face is over or under `age`. To pass a whole picture, use `howold.check`.
+
+        Of people in the five years on the other side of `age`, at most `false_accept_rate` get that decision.
+        """
+        return self.ruling(age, false_accept_rate).decision
+
+    def ruling(self, age: float, false_accept_rate: float = FALSE_ACCEPT_RATE) -> Ruling:
+        """The decision, with its reason."""
+        ruling = self.answer.ruling(age, false_accept_rate)
+        return Ruling(Decision.UNDETERMINED, self.obstacle) if self.obstacle else ruling
 
     def __repr__(self) -> str:
         parts = [
@@ -123,6 +132,12 @@ class Person(Face):
         """One for each sampled frame that showed the face."""
         return [Sighting(time, Box.around(*edges), score) for time, *edges, score in self.path.tolist()]
 
+    def ruling(self, age: float, false_accept_rate: float = FALSE_ACCEPT_RATE) -> Ruling:
+        ruling = super().ruling(age, false_accept_rate)
+        if ruling.decision == Decision.OVER and any((one.real.age or 0) < age for one in self.stretches):
+            return Ruling(Decision.UNDETERMINED, f"some frames read as under {age:g}")
+        return ruling
+
     def box_at(self, time: float) -> Box:
         """Interpolated between sightings."""
         after = int(self.path[:, 0].searchsorted(time))
@@ -131,47 +146,3 @@ class Person(Face):
 
     def _whereabouts(self) -> str:
         return f"first_seen={self.first_seen:.2f}, last_seen={self.last_seen:.2f}"
-
-
-class Result(list[Face]):
-    """The faces of one picture, largest first, or each `Person` of a video, in order of appearance.
-
-    It also says what was left unjudged: screening must look at that too.
-    """
-
-    def __init__(
-        self,
-        faces: Iterable[Face] = (),
-        *,
-        file: str | None = None,
-        small_faces: int = 0,
-        other_faces: int = 0,
-        first_frame_only: bool = False,
-        error: str | None = None,
-        duration: float | None = None,
-    ) -> None:
-        super().__init__(faces)
-        self.file = file
-        """The picture's path, if it was given by one."""
-        self.small_faces = small_faces
-        """How many more faces were found but are too small to judge."""
-        self.other_faces = other_faces
-        """How many faces a `cropped` picture shows besides its subject."""
-        self.first_frame_only = first_frame_only
-        """The file has further frames or pages, which were not read."""
-        self.error = error
-        """Why the picture could not be read. Only a stream sets this; `estimate` raises instead.
-
-        For a video that could be read only in part, both set it, beside the people of that part.
-        """
-        self.duration = duration
-        """The seconds of video that were read; None for a picture."""
-
-    @property
-    def skipped_faces(self) -> int:
-        """How many faces were found but not judged."""
-        return self.small_faces + self.other_faces
-
-    def __repr__(self) -> str:
-        details = "".join(f", {name}={value!r}" for name, value in vars(self).items() if value)
-        return f"Result({super().__repr__()}{details})"

@@ -17,8 +17,9 @@ from howold.media.shots import Change, Sample, samples
 from howold.models import Model
 from howold.models.onnx_model import OnnxModel, bundled_model
 from howold.parallel import map_in_order, usable_cores
-from howold.pipeline.face import Box, Person, Result
+from howold.pipeline.face import Box, Person
 from howold.pipeline.pooling import pooled
+from howold.pipeline.result import Result, Skip, Skipped
 
 with needs_extra("video"):
     from howold.media.video import open_video
@@ -61,9 +62,17 @@ class PeopleFinder:
             tracks = takewhile(lambda _: not stop.is_set(), _tracks(scans))
             judged = list(map_in_order(partial(self._judge, stop), tracks, self.model.concurrency or threads, ahead=2))
         people = sorted(filter(None, judged), key=lambda one: (one.first_seen, -one.box.width * one.box.height))
-        small = len(judged) - len(people)
+        small = [Skipped(Box(0, 0, 0, 0), Skip.SMALL)] * (len(judged) - len(people))
         error = "the job was stopped before the end of this video" if stop.is_set() else video.damage
-        return Result(people, file=path_of(source), small_faces=small, error=error, duration=video.duration)
+        return Result(
+            people,
+            file=path_of(source),
+            skipped=small,
+            thorough=self.thorough,
+            unread=video.unread,
+            error=error,
+            duration=video.duration,
+        )
 
     def _scan(self, sample: Sample) -> _Scan:
         picture = Picture.of(sample.frame.image())

@@ -1,15 +1,17 @@
 """Results as flat records, the same in every output format."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from howold.ages import FALSE_ACCEPT_RATE, Answer, Decision
-from howold.pipeline.face import Face, Person, Result
+from howold.ages import FALSE_ACCEPT_RATE, Answer, Decision, Status
+from howold.pipeline.face import Face, Person
+from howold.pipeline.result import Result
 
 Row = dict[str, Any]
 
@@ -38,6 +40,9 @@ class RowLayout:
             *(("distribution", "apparent_distribution") if self.distributions else ()),
         ]
 
+    def with_video(self, video: bool) -> "RowLayout":
+        return replace(self, video=video)
+
     def rows(self, result: Result) -> list[Row]:
         return list(self.each_row(result))
 
@@ -49,14 +54,19 @@ class RowLayout:
         blank: Row = dict.fromkeys(self.columns) | {f"decision_{age}": Decision.UNDETERMINED for age in self.over}
         blank["file"] = result.file
         read = blank | {"skipped_faces": result.skipped_faces, "first_frame_only": result.first_frame_only}
-        read["message"] = _notes(result)
+        read["message"] = "; ".join(unseen := result.unseen()) or None
         for number, face in enumerate(result, start=1):
-            row = read | {"face": number} | self._fields(face)
+            notes = filter(None, [face.answer.message, face.obstacle, *self._lacks(face), *unseen])
+            row = read | {"face": number, "message": "; ".join(notes) or None} | self._fields(face)
             yield from self._person_rows(row, face) if isinstance(face, Person) else [row]
         if result.error:
             yield (blank if result.duration is None else read) | {"status": "error", "message": result.error}
         elif not result:
             yield read | {"status": "no_face"}
+
+    def _lacks(self, face: Face) -> Iterator[str | None]:
+        """Why the model can decide nothing for a face that it gave an age."""
+        return (face.answer.lack(age, self.false_accept_rate) for age in self.over if face.status == Status.OK)
 
     def _person_rows(self, row: Row, person: Person) -> Iterator[Row]:
         if self.video:
@@ -72,15 +82,46 @@ class RowLayout:
         ages = zip(AGE_COLUMNS, ages_of(face.answer, face.level), strict=True)
         row: Row = face.box._asdict() | {column: rounded(age, 1) for column, age in ages}
         row.update(status=face.status.value, score=rounded(face.score, 3))
-        if face.answer.message:
-            row["message"] = face.answer.message
         for age in self.over:
-            row[f"over_{age}"] = rounded(face.probability_over(age), 4)
+            row[f"over_{age}"] = _rounded_down(face.probability_over(age))
             row[f"decision_{age}"] = face.decide(age, self.false_accept_rate)
         if self.distributions:
             row["distribution"] = rounded(face.distribution, 6)
             row["apparent_distribution"] = rounded(face.apparent_distribution, 6)
         return row
+
+
+@dataclass(frozen=True)
+class CheckLayout:
+    """One row for each input, with its age check."""
+
+    over: int
+    false_accept_rate: float = FALSE_ACCEPT_RATE
+    columns: ClassVar = [
+        *("file", "decision", "reason", "status", "limit"),
+        *("faces", "faces_over", "faces_under", "faces_undetermined", "skipped_faces", "unread"),
+    ]
+    video: ClassVar = False
+
+    def with_video(self, video: bool) -> "CheckLayout":
+        """A video's row is like a picture's."""
+        return self
+
+    def each_row(self, result: Result) -> Iterator[Row]:
+        check = result.check(self.over, self.false_accept_rate)
+        failures = [face.status.value for face in result if face.status != Status.OK]
+        status = "error" if result.error else failures[0] if failures else "ok" if result else "no_face"
+        counts = [sum(ruling.decision == decision for ruling in check.rulings) for decision in Decision]
+        cells = [result.file, check.decision, check.reason, status, self.over, len(result), *counts]
+        yield dict(zip(self.columns, [*cells, result.skipped_faces, result.unread], strict=True))
+
+
+Layout = RowLayout | CheckLayout
+
+
+def has_failed(row: Row) -> bool:
+    """Whether its input could not be read or judged."""
+    return row.get("status") not in ("ok", "no_face")
 
 
 def ages_of(answer: Answer, level: float) -> list[float | None]:
@@ -94,16 +135,6 @@ def rounded(value: float | NDArray[np.float64] | None, digits: int) -> Any:
     return value.round(digits).tolist() if isinstance(value, np.ndarray) else round(value, digits)
 
 
-def _notes(result: Result) -> str | None:
-    notes = []
-    for count, why in (
-        (result.small_faces, "too small to judge"),
-        (result.other_faces, "beside the subject not judged"),
-    ):
-        if count:
-            notes.append(f"{count} face{'s' * (count > 1)} {why}")
-    if result.first_frame_only:
-        notes.append("only the first frame was read")
-    if any(face.score is None for face in result):
-        notes.append("no face was detected, so the whole picture was taken as one")
-    return "; ".join(notes) or None
+def _rounded_down(probability: float | None) -> float | None:
+    """So that it never shows a pass mark that it did not reach."""
+    return probability and math.floor(round(probability * 10_000, 6)) / 10_000

@@ -87,7 +87,7 @@ class _LentModel(Model):
 
     def __init__(self, model: Model, turns: threading.Semaphore, gone: threading.Event, *, crowded: bool) -> None:
         self._model, self._turns, self._gone = model, turns, gone
-        self.view, self.detector_device = model.view, model.detector_device
+        self.view, self.detector_device, self.evidence = model.view, model.detector_device, model.evidence
         self.concurrency = 1 if crowded else model.concurrency  # the other threads have pictures of their own
 
     def answer(self, crop: Image.Image) -> Answer:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from howold.ages import Answer, Estimate, Status
+from howold.ages import Answer, Estimate, Evidence, HeldOut, Status
 from howold.ages.correction import FEWEST_ANSWERS, Correction
 from howold.datasets import DataSet, Sample
 from howold.errors import DataError, PictureError, needs_extra
@@ -23,15 +23,11 @@ from howold.models.wrapper import FIXED_SETTINGS, Wrapper
 from howold.network import CARD_KEY
 from howold.parallel import map_in_order
 from howold.scoring.bootstrap import number_people
-from howold.scoring.metrics import LEGAL_AGE
 from howold.scoring.pairing import TARGETS
 from howold.studies.bench.showing import Shower
 
 _FOLDS = 5
 FEWEST_PICTURES = 2 * FEWEST_ANSWERS
-NO_MINORS = (
-    "No usable picture is of a minor, so the result has not learnt what one looks like: do not check ages with it."
-)
 
 
 class Reading(NamedTuple):
@@ -87,8 +83,6 @@ def read_answers(
     finally:
         model.corrections = earlier
     readings = [outcome for outcome in outcomes if isinstance(outcome, Reading)]
-    if all(reading.sample.any_age >= LEGAL_AGE for reading in readings):
-        tell(NO_MINORS)
     for fault in (outcome for outcome in outcomes if isinstance(outcome, str)):
         tell(f"Left out {fault}")
     return readings
@@ -136,9 +130,24 @@ def _gain(kind: str, estimates: list[Estimate], labels: list[float], people: lis
     return Gain(kind, len(labels), mae(estimates), mae(corrected), coverage(estimates), coverage(corrected), keep_ages)
 
 
+def held_out(name: str, readings: list[Reading]) -> HeldOut:
+    """Copies of one picture count as one person."""
+    first_copy: dict[bytes, str] = {}
+    return HeldOut.of(
+        name,
+        (
+            (sample.person or first_copy.setdefault(mark, sample.name), age, answer.uncorrected)
+            for sample, answer, mark in readings
+            if (age := sample.label("real")) is not None and answer.uncorrected.age is not None
+        ),
+    )
+
+
 def save(
     model: Model, settings: Settings, corrections: dict[str, Correction], readings: list[Reading], data: str, path: Path
-) -> None:
+) -> Evidence:
+    """Returns the new file's evidence for age checks: the model's own, and that of these pictures."""
+    evidence = model.evidence.with_set(held_out(data, readings))
     fitted = {kind: asdict(correction) for kind, correction in (model.corrections | corrections).items()}
     marks = Fingerprints(reading.mark for reading in readings)
     text = (marks | earlier if (earlier := model.training_pictures()) else marks).as_text()
@@ -147,6 +156,7 @@ def save(
             import onnx
 
         graph, card = onnx.load(model.network.path), model.network.card | {"corrections": fitted}
+        card["evidence"] = evidence.as_card()
         card["description"] = f"{model.description} Fitted to {data}."
         card["exposure_known"] = model.exposure_known  # the fit's own fingerprints say nothing of its training
         onnx.helper.set_model_props(graph, {CARD_KEY: json.dumps(card), FINGERPRINTS_KEY: text})
@@ -162,4 +172,5 @@ def save(
             text,
             model.backend.identity.get("url"),
         )
-        replace(wrapper, corrections=fitted, fingerprints=text).save(path)
+        replace(wrapper, corrections=fitted, fingerprints=text, evidence=evidence.as_card()).save(path)
+    return evidence

@@ -1,6 +1,6 @@
 """From data sets to a fitted, calibrated system: what training one model and comparing many have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,16 +9,14 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from howold.ages import Distribution, Estimate, Point
+from howold.ages import Distribution, Estimate, Evidence, HeldOut, Point
 from howold.ages.correction import FEWEST_ANSWERS, Correction
 from howold.datasets import DataSet
 from howold.errors import DataError
 from howold.models.hardware import best_device
 from howold.models.onnx_model import bundled_model
 from howold.parallel import map_in_order
-from howold.scoring.metrics import LEGAL_AGE
 from howold.scoring.pairing import choose_target
-from howold.studies.calibrate import NO_MINORS
 from howold.training.bank import Bank
 from howold.training.catalogue import METHODS
 from howold.training.data.cache import Cache
@@ -100,8 +98,6 @@ class Course:
         """Which faces the backbone was trained on. They would flatter it, so others are held out if there are any."""
         if self.seen.any():
             reporter.tell(f"The bundled backbone was trained on {self.seen.sum():,} of these pictures.")
-        if not (self.labels.age[self.train] < LEGAL_AGE).any():
-            reporter.tell(NO_MINORS)
 
     def split(self, rows: Rows) -> tuple[Rows, Rows]:
         """Those to learn from, and those to choose and calibrate by: some of `rows`, if no such set was given."""
@@ -146,6 +142,18 @@ class Course:
             return getattr(model.answer(Image.fromarray(pixels)), self.target)
 
         return list(map_in_order(estimate, rows))
+
+    def evidence(self, rows: Iterable[int], estimates: Iterable[Estimate]) -> Evidence:
+        """For age checks: from the held-out `rows` that have an exact real age and that no part learnt from."""
+        faces = (
+            (self.groups[row], age, estimate)
+            for row, estimate in zip(rows, estimates, strict=True)
+            if (age := self.faces[row].sample.label("real")) is not None and estimate.age is not None
+            if self.target == "real" and not self.seen[row]
+        )
+        evidence = Evidence().with_set(HeldOut.of((self.sets.val or self.sets.train).name, faces))
+        self.reporter.tell(evidence.summary())
+        return evidence
 
     def clear_checkpoints(self) -> None:
         for path in self.checkpoints:

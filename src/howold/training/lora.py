@@ -87,6 +87,7 @@ def train_lora(course: Course, train: Rows, val: Rows) -> tuple[Wrapper, float, 
         settings={"prompt": _PROMPT},
         terms=f"those of {plan.backbone} and of {course.sets.train.name}.",
         corrections={course.target: asdict(Correction.fit(*zip(*pairs, strict=True), keep_ages=True))},
+        evidence=course.evidence(val, map(Point, answers[-1])).as_card(),
         fingerprints=Fingerprints(face.fingerprint for face in course.faces).as_text(),
         adapter=safetensors.torch.save({name: weight.detach().cpu().half() for name, weight in adapters.items()}),
     )

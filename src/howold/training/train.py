@@ -100,6 +100,7 @@ def save_model(course: Course, system: System, method: str, path: Path) -> None:
         "exposure_known": name == OWN or name in PAPERS,
         "calibration": None,
         "corrections": {course.target: asdict(system.correction())},
+        "evidence": course.evidence(lesson.val.tolist(), system.estimates(lesson.val)).as_card(),
         "provenance": {"method": method, "backbone": name, "data": data, "plan": asdict(course.plan)},
     }
     known = Fingerprints(face.fingerprint for face in course.faces)

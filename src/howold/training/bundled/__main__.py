@@ -3,9 +3,10 @@ from pathlib import Path
 import click
 
 from howold.network import BUNDLED
+from howold.training.bundled.checkpoint import in_steps
 from howold.training.bundled.detector import train_detector
 from howold.training.bundled.distil import distil
-from howold.training.bundled.files import write_age, write_detector
+from howold.training.bundled.files import recalibrate, write_age, write_detector
 from howold.training.bundled.refine import refine
 from howold.training.data.cache import Cache
 from howold.training.loop import join_processes
@@ -66,14 +67,25 @@ def refine_age(
 @commands.command()
 @click.argument("checkpoints", type=_Folder)
 @click.argument("data", type=_Folder)
-@click.option("--start", type=_File, help="A checkpoint to go on from, at a low rate.")
+@click.option("--start", type=_File, help="A checkpoint to go on from.")
 @click.option("--steps", default=24_000)
-@click.option("--batch-size", default=128)
+@click.option("--batch-size", default=64, help="Pictures; each gives one large view and four small ones.")
+@click.option("--learning-rate", default=4e-3, help="Peak learning rate.")
 @_limit
-def detector(checkpoints: Path, data: Path, start: Path | None, steps: int, batch_size: int, limit: int | None) -> None:
+def detector(
+    checkpoints: Path,
+    data: Path,
+    start: Path | None,
+    steps: int,
+    batch_size: int,
+    learning_rate: float,
+    limit: int | None,
+) -> None:
     """Train the face detector."""
     out = checkpoints / "detector.safetensors"
-    train_detector(data, out, start, steps, batch_size, limit, *_start(checkpoints, "detector"))
+    train_detector(
+        data, out, start, in_steps(steps, batch_size, learning_rate), limit, *_start(checkpoints, "detector")
+    )
 
 
 @commands.command()
@@ -81,14 +93,16 @@ def detector(checkpoints: Path, data: Path, start: Path | None, steps: int, batc
 @click.argument("data", type=_Folder)
 @click.option("--out", type=_Folder, default=BUNDLED, show_default="the package's own weights")
 def export(checkpoints: Path, data: Path, out: Path) -> None:
-    """Write the model file of each checkpoint, with the age model's calibration and fingerprints."""
+    """Write the model file of each checkpoint, and renew the age model's calibration and evidence."""
     detector, age = checkpoints / "detector.safetensors", checkpoints / "age.safetensors"
     if not (detector.exists() or age.exists()):
         raise click.UsageError(f"{checkpoints} holds neither {detector.name} nor {age.name}")
     if detector.exists():  # first, since calibration finds its faces with the package's own
         write_detector(detector, out / "detector.onnx")
     if age.exists():
-        click.echo(write_age(age, data, out / "age.onnx"))
+        write_age(age, data, out / "age.onnx")
+    else:
+        recalibrate(BUNDLED / "age.onnx", data, out / "age.onnx")
 
 
 commands()

@@ -1,7 +1,7 @@
 """Training the bundled face detector, from scratch or on from a checkpoint."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,48 +12,51 @@ from torch.nn.functional import binary_cross_entropy
 
 from howold.datasets import read_dataset
 from howold.datasets.sampling import stratified_order
-from howold.faces import MIN_SCORE, Detector
+from howold.faces import MIN_SCORE, Detector, boxes
+from howold.media import open_picture
+from howold.media.fingerprints import Fingerprints, fingerprint
 from howold.models.backend import digest
 from howold.models.hardware import best_device
+from howold.network import BUNDLED
 from howold.parallel import map_in_order, map_list
 from howold.training import loop
 from howold.training.bundled import scenes
-from howold.training.bundled.checkpoint import in_steps, save_weights, sha256
+from howold.training.bundled.checkpoint import save_weights, sha256
 from howold.training.bundled.networks import STRIDES, FaceNet, cells_of
-from howold.training.bundled.scenes import SIDE, Corners, Scene
+from howold.training.bundled.scenes import Faces, Scene
+from howold.training.bundled.views import SIDE, View, mosaic, view
 from howold.training.data.augment import spoilt
 from howold.training.data.cache import Cache
 from howold.training.progress import Reporter
 
-_SIZES_BY_STRIDE = {8: (8, 40), 16: (28, 96), 32: (68, np.inf)}
-_SHARES = {"scenes": 0.5, "portraits": 0.3, "pets": 0.2}
-_MOST_PORTRAITS, _LEAST_FALSE_SCORE = 8000, 0.3
-_RATE, _RATE_FROM_CHECKPOINT = 4e-3, 1e-4
-# In logits. Learning pets lowers the scores of doubtful faces too; this brings recall on val back to the checkpoint's.
-_SCORE_SHIFT = 0.6
+_SIZES_BY_STRIDE = {8: (7, 40), 16: (28, 96), 32: (68, np.inf)}
+_SHARES = {"scenes": 0.42, "covered": 0.15, "portraits": 0.25, "faceless": 0.08, "lookalikes": 0.1}
+_PORTRAITS = {"appa-real/train.csv": 4000, "utkface/train": 2500, "fairface/train.csv": 2500}
+_LEAST_FALSE_SCORE, _VAL_EVERY = 0.35, 30
 _CELLS = torch.cat(
     [cells_of(torch.empty(1, 1, SIDE // stride, SIDE // stride), stride) for stride in STRIDES], 1
 ).numpy()
+_LEAST, _MOST = np.array([_SIZES_BY_STRIDE[stride] for stride in _CELLS[2]]).T
 
 
-def assign(faces: Corners) -> Tensor:
-    """[14, cells]: the box and landmarks that each cell is to give, from the nearest face; NaN for the background."""
-    wanted = np.full((14, _CELLS.shape[1]), np.nan, np.float32)
+def assign(faces: Faces) -> Tensor:
+    """[15, cells]: the box, landmarks and hidden share of each cell's nearest face; NaN for the background."""
+    wanted = np.full((15, _CELLS.shape[1]), np.nan, np.float32)
     if len(faces):
-        box, strides = scenes.upright(faces), _CELLS[2]
-        size = np.sqrt((box[:, 2] - box[:, 0]) * (box[:, 3] - box[:, 1]))[:, None]
-        away = abs(faces[:, :2].mean(axis=1, keepdims=True) - (_CELLS[0] + 1j * _CELLS[1]) * strides)
-        least, most = np.array([_SIZES_BY_STRIDE[stride] for stride in strides]).T
-        away[(away > np.maximum(0.75 * strides, size / 4)) | (size < least) | (size > most)] = np.inf
-        positive, rows = np.isfinite(away.min(axis=0)), np.hstack([box, np.ascontiguousarray(faces[:, 2:]).view(float)])
-        wanted[:, positive] = rows[away.argmin(axis=0)[positive]].T
+        size, strides = np.sqrt(boxes.areas(faces["box"]))[:, None], _CELLS[2]
+        centres = faces["box"].clip(0, SIDE).view(complex).mean(axis=1, keepdims=True)
+        away = abs(centres - (_CELLS[0] + 1j * _CELLS[1]) * strides)
+        away[(away > np.maximum(0.75 * strides, size / 4)) | (size < _LEAST) | (size > _MOST)] = np.inf
+        positive = np.isfinite(away.min(axis=0))
+        wanted[:, positive] = faces.view(float).reshape(-1, 15)[away.argmin(axis=0)[positive]].T
     return torch.from_numpy(wanted)
 
 
 def detection_loss(cells: Tensor, wanted: Tensor) -> Tensor:
-    """Quality focal loss on the score, which learns the box's IoU; then the box, and the landmarks."""
+    """Quality focal loss on the score, which learns the box's IoU; then the box, landmarks and hidden share."""
     positive = ~wanted[:, 0].isnan()
     given, true = cells[:, 1:].transpose(1, 2)[positive], wanted.transpose(1, 2)[positive]
+    known, true = ~true.isnan(), true.nan_to_num()
     areas = [(box[:, 2:4] - box[:, :2]).prod(1) for box in (given, true)]
     shared = (
         (torch.minimum(given[:, 2:4], true[:, 2:4]) - torch.maximum(given[:, :2], true[:, :2])).clamp(min=0).prod(1)
@@ -63,40 +66,54 @@ def detection_loss(cells: Tensor, wanted: Tensor) -> Tensor:
     score, quality = cells[:, 0], torch.zeros_like(cells[:, 0]).masked_scatter(positive, iou.detach().clamp(0, 1))
     focal = (binary_cross_entropy(score, quality, reduction="none") * (score - quality) ** 2).sum()
     off_centre = (given[:, :2] + given[:, 2:4] - true[:, :2] - true[:, 2:4]).abs().sum(1) / 2 / size
-    landmarks = ((given[:, 4:] - true[:, 4:].nan_to_num()).abs() * ~true[:, 4:].isnan()).mean(1) / size
-    return (2 * focal + 1.5 * (1 - iou + off_centre / 2).sum() + 5 * landmarks.sum()) / positive.sum().clamp(min=1)
+    landmarks = ((given - true).abs() * known)[:, 4:14].mean(1) / size
+    hidden = binary_cross_entropy(given[:, 14], true[:, 14], reduction="none") * known[:, 14]
+    per_face = 1.5 * (1 - iou + off_centre / 2) + 5 * landmarks + hidden
+    return (2 * focal + per_face.sum()) / positive.sum().clamp(min=1)
+
+
+def read_scenes(data: Path, limit: int | None, cache: Cache) -> dict[str, list[Scene]]:
+    """By their part in `_SHARES`."""
+
+    def label(known: Mapping[Path, Faces | None], min_score: float = MIN_SCORE, key: str = "faces") -> list[Scene]:
+        labeller = Detector(min_score)
+        return list(map_in_order(lambda p: scenes.labelled(p, known[p], labeller, cache, key), [*known][:limit]))
+
+    covered, plain = scenes.voc_scenes(data)
+    tests = Fingerprints(fingerprint(open_picture(path)) for path in scenes.pictures_in(data / "masks" / "images"))
+    covered = {path: faces for path, faces in covered.items() if fingerprint(open_picture(path)) not in tests}
+    portraits = []
+    for name, count in _PORTRAITS.items():
+        dataset = read_dataset(data / name)
+        portraits += label(dict.fromkeys(map(dataset.path, stratified_order(dataset.samples, 0)[:count])))
+    objects = [scene.path for scene in label(dict.fromkeys(scenes.object_pictures(data))) if not len(scene.faces)]
+    faceless = dict.fromkeys(objects + scenes.pictures_in(data / "pets" / "train"))
+    # What the detector in hand takes for a face is what it has most to learn from.
+    suspected = label(faceless, _LEAST_FALSE_SCORE, sha256(BUNDLED / "detector.onnx"))
+    return {
+        "scenes": label(scenes.wider_scenes(data)) + label(plain),
+        "covered": label(covered),
+        "portraits": [scene for scene in portraits if len(scene.faces)],
+        "faceless": [Scene(scene.path, scene.faces[:0]) for scene in suspected],
+        "lookalikes": [replace(scene, false=True) for scene in suspected if len(scene.faces)],
+    }
 
 
 def train_detector(
     data: Path,
     out: Path,
     start: Path | None,
-    steps: int,
-    batch: int,
+    schedule: loop.Schedule,
     limit: int | None,
     cache: Cache,
     reporter: Reporter,
 ) -> None:
-    def label(pictures: dict[Path, np.ndarray | None], min_score: float = MIN_SCORE) -> list[Scene]:
-        labeller = Detector(min_score)
-        return list(
-            map_in_order(lambda path: scenes.labelled(path, pictures[path], labeller, cache), [*pictures][:limit])
-        )
-
-    def pets(split: str) -> list[Scene]:
-        found = label(dict.fromkeys(scenes.pictures_in(data / "pets" / split)), _LEAST_FALSE_SCORE)
-        return [replace(scene, false=True) for scene in found if len(scene.faces)]
-
-    crowds, portraits = label({**scenes.wider_scenes(data)}), read_dataset(data / "utkface" / "train")
-    faceless = [scene for scene in label(dict.fromkeys(scenes.object_pictures(data))) if not len(scene.faces)]
-    chosen = map(portraits.path, stratified_order(portraits.samples, 0)[:_MOST_PORTRAITS])
-    heads = [scene for scene in label(dict.fromkeys(chosen)) if len(scene.faces)]
-    val = crowds[::20] + heads[::200] + pets("val")[::3]
-    parts = {
-        "scenes": [scene for n, scene in enumerate(crowds) if n % 20] + faceless,
-        "portraits": [scene for n, scene in enumerate(heads) if n % 200],
-        "pets": pets("train"),
-    }
+    """Each of a batch's pictures gives one large view and a mosaic's worth of small ones."""
+    parts = read_scenes(data, limit, cache)
+    textures = [open_picture(scene.path).fitted(2 * SIDE).resize((SIDE, SIDE)) for scene in parts["faceless"][:600]]
+    val = [scene for part in parts.values() for scene in part[::_VAL_EVERY]]
+    val_paths = {scene.path for scene in val}
+    parts = {name: [scene for scene in part if scene.path not in val_paths] for name, part in parts.items()}
     train = [scene for part in parts.values() for scene in part]
     weights = [_SHARES[name] / len(part) for name, part in parts.items() for _ in part]
 
@@ -104,32 +121,40 @@ def train_detector(
     device = torch.device(best_device(None))
     network = FaceNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     for head in network.heads:
-        nn.init.constant_(head[-1].bias[:1], -4.6)  # nearly every cell is background
-    if start:
-        network.load_state_dict(load_file(start))
+        nn.init.constant_(head[-1].bias, -4.6)  # nearly every cell is background, and nearly every face in full view
+        nn.init.zeros_(head[-1].bias[1:15])
+    if start:  # a checkpoint may lack the last output, the hidden share
+        for name, value in load_file(start).items():
+            network.state_dict()[name][*map(slice, value.shape)] = value
+
+    def views_of(scene: Scene, seed: int) -> list[View]:
+        picture, rng = open_picture(scene.path), np.random.default_rng(seed)
+        return [view(scene, picture, side, textures, rng) for side in (SIDE, *[SIDE // 2] * 4)]
 
     def loss_on(some: Sequence[Scene], seeds: Sequence[int]) -> Tensor:
-        views = map_list(lambda n: scenes.view(some[n], faceless, np.random.default_rng(seeds[n])), range(len(some)))
-        pixels = (
-            torch.from_numpy(np.stack([np.asarray(image) for image, _ in views])).permute(0, 3, 1, 2).to(device) / 255
-        )
-        learning = torch.is_grad_enabled()
-        network.train(learning and not start)  # small batches would spoil a checkpoint's batch statistics
-        cells = network(spoilt(pixels, erase=False) if learning else pixels)
-        return detection_loss(cells, torch.stack([assign(faces) for _, faces in views]).to(device))
+        drawn = map_list(lambda n: views_of(some[n], seeds[n]), range(len(some)), torch.get_num_threads())
+        views = [whole for whole, *_ in drawn]
+        views += [
+            mosaic([drawn[n - corner][1 + corner] for corner in range(min(4, len(drawn)))]) for n in range(len(drawn))
+        ]
+        pixels = torch.from_numpy(np.stack([view.image for view in views])).permute(0, 3, 1, 2).to(device) / 255
+        with loop.half_precision(device):
+            cells = network(spoilt(pixels, erase=False) if network.training else pixels)
+        return detection_loss(cells, torch.stack([assign(view.faces) for view in views]).to(device))
 
-    run = digest([start and sha256(start), steps, batch, [str(scene.path) for scene in train]])[:16]
+    def val_loss() -> float:
+        groups = np.array_split(np.random.default_rng(0).permutation(len(val)), max(len(val) // 16, 1))
+        return float(np.mean([float(loss_on([val[n] for n in group], group.tolist())) for group in groups]))
+
+    run = digest([start and sha256(start), asdict(schedule), [str(scene.path) for scene in train]])[:16]
     loop.fit(
         network,
         lambda rows, progress: loss_on([train[row] for row in rows], torch.randint(2**31, rows.shape).tolist()),
-        lambda: float(loss_on(val * 3, range(3 * len(val)))),
+        val_loss,
         torch.tensor(weights),
-        in_steps(steps, batch, _RATE_FROM_CHECKPOINT if start else _RATE),
+        schedule,
         reporter,
         "detector",
         checkpoint=cache.folder / f"detector-{run}.pt",
     )
-    if start:
-        for head in network.heads:
-            head[-1].bias.data[0] += _SCORE_SHIFT
     save_weights(network, out)

@@ -5,17 +5,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import onnx
 from safetensors.torch import load_file
 
-from howold.ages import Calibration
 from howold.datasets import read_dataset
 from howold.media import open_picture
 from howold.media.fingerprints import Fingerprints, fingerprint
+from howold.models import OnnxModel
+from howold.network import Network
 from howold.parallel import map_in_order
 from howold.training import export
 from howold.training.bundled.checkpoint import sha256
 from howold.training.bundled.corpus import VAL_SETS, VIEW
 from howold.training.bundled.distil import TRAINING_SETS
+from howold.training.bundled.evidence import EVIDENCE_SETS, gather_evidence
 from howold.training.bundled.networks import BUNDLED_BACKBONE, STRIDES, AgeNet, FaceNet, folded_mobilenet
 from howold.training.bundled.refine import NEW_SET
 from howold.training.bundled.widening import fit_calibration
@@ -27,14 +30,16 @@ DETECTOR_CARD: dict[str, Any] = {
     "description": "Faces of 8 to 250 px at the input, with five landmarks.",
     "terms": _TERMS,
     "input": {"pixels": export.PIXELS, "multiple_of": max(STRIDES)},
-    "output": "[batch, 15, cells]: score, left, top, right, bottom and five (x, y) landmarks, in input pixels",
+    "output": "[batch, 16, cells]: score; left, top, right, bottom and five (x, y) landmarks in pixels; hidden share",
     "provenance": {
-        "method": "trained from scratch, then tuned against pets; landmarks model-labelled by YuNet and by itself",
+        "method": "trained from scratch, then tuned on covered, turned and dark faces; landmarks model-labelled",
         "data": [
             "WIDER FACE validation scenes, less 386 held out",
+            "1,582 WIDER FACE training scenes",
+            "2,000 MAFA scenes",
+            "UTKFace, APPA-REAL and FairFace train",
             "ImageNet pictures with no face",
-            "face crops",
-            "Dogs vs. Cats",
+            "cats and dogs, from Kaggle",
         ],
     },
 }
@@ -59,24 +64,31 @@ def write_detector(checkpoint: Path, out: Path) -> None:
     export.save(export.to_onnx(detector, max(STRIDES), any_multiple=True), _signed(DETECTOR_CARD, checkpoint), out)
 
 
-def write_age(checkpoint: Path, data: Path, out: Path) -> Calibration:
+def write_age(checkpoint: Path, data: Path, out: Path) -> None:
     state, card = load_file(checkpoint), _signed(AGE_CARD, checkpoint)
     sets = [*TRAINING_SETS]
     if "bn1.weight" not in state:  # only `refine` writes one with no batch normalisation
         sets.append(NEW_SET)
         card["provenance"]["method"] += ", then pruned and refined"
         card["provenance"]["data"] = [*card["provenance"]["data"], "All-Age-Faces train"]
-    trained_on, val = ([read_dataset(data / name) for name in names] for names in (sets, VAL_SETS))
+    trained_on = [read_dataset(data / name) for name in sets]
     paths = (dataset.path(sample) for dataset in trained_on for sample in dataset.samples)
     fingerprints = Fingerprints(map_in_order(lambda path: fingerprint(open_picture(path)), paths))
 
     graph = export.to_onnx(AgeNet(folded_mobilenet(state)), VIEW.side)
     export.expose_features(graph)
     with TemporaryDirectory() as scratch:
-        export.save(graph, card, uncalibrated := Path(scratch, "age.onnx"))
-        calibration = fit_calibration(uncalibrated, val)
-    export.save(graph, card | {"calibration": asdict(calibration)}, out, fingerprints)
-    return calibration
+        export.save(graph, card, uncalibrated := Path(scratch, "age.onnx"), fingerprints)
+        recalibrate(uncalibrated, data, out)
+
+
+def recalibrate(source: Path, data: Path, out: Path) -> None:
+    """Writes that age model with a new calibration and new evidence. Both depend on the package's detector."""
+    model = OnnxModel(Network(source, "age"))
+    model.calibration = fit_calibration(model, [read_dataset(data / name) for name in VAL_SETS])
+    evidence = gather_evidence(model, [read_dataset(data / name) for name in EVIDENCE_SETS])
+    card = model.network.card | {"calibration": asdict(model.calibration), "evidence": evidence.as_card()}
+    export.save(onnx.load(source), card, out, model.training_pictures())
 
 
 def _signed(card: dict[str, Any], checkpoint: Path) -> dict[str, Any]:

@@ -46,7 +46,8 @@ def _stage(inputs: int, width: int, kernels: tuple[int, ...]) -> list[nn.Module]
 class FaceNet(nn.Module):
     """An anchor-free face detector for pictures whose sides are multiples of 32.
 
-    Gives [batch, 15, cells]: each cell's score, box (left, top, right, bottom) and five (x, y) landmarks, in pixels.
+    Gives [batch, 16, cells]: each cell's score; its box (left, top, right, bottom) and five (x, y) landmarks, in
+    pixels; and the share of its face that is hidden.
     """
 
     def __init__(self) -> None:
@@ -58,7 +59,7 @@ class FaceNet(nn.Module):
         self.lateral = nn.ModuleList([_conv(48, 48), _conv(80, 64), _conv(128, 96)])
         self.narrow = nn.ModuleList([_conv(64, 48), _conv(96, 64)])
         self.heads = nn.ModuleList(
-            nn.Sequential(_separable(width, width), _separable(width, width), nn.Conv2d(width, 15, 1))
+            nn.Sequential(_separable(width, width), _separable(width, width), nn.Conv2d(width, 16, 1))
             for width in (48, 64, 96)
         )
 
@@ -69,13 +70,13 @@ class FaceNet(nn.Module):
         p16 = self.lateral[1](c16) + interpolate(self.narrow[1](p32), scale_factor=2.0)
         p8 = self.lateral[0](c8) + interpolate(self.narrow[0](p16), scale_factor=2.0)
         levels = (p8, p16, p32)
-        raw = torch.cat([head(level).flatten(2) for head, level in zip(self.heads, levels, strict=True)], 2)
+        raw = torch.cat([head(level).flatten(2) for head, level in zip(self.heads, levels, strict=True)], 2).float()
         cells = torch.cat([cells_of(level, stride) for level, stride in zip(levels, STRIDES, strict=True)], 1)
         places, strides = cells[:2], cells[2:]
         # The heads give offsets from each cell, and sizes, in units of its stride.
         centre, half = places + raw[:, 1:3], 1.5 * raw[:, 3:5].clamp(max=4).exp()
-        decoded = torch.cat([centre - half, centre + half, places.repeat(5, 1) + raw[:, 5:]], 1)
-        return torch.cat([raw[:, :1].sigmoid(), decoded * strides], 1)
+        decoded = torch.cat([centre - half, centre + half, places.repeat(5, 1) + raw[:, 5:15]], 1)
+        return torch.cat([raw[:, :1].sigmoid(), decoded * strides, raw[:, 15:].sigmoid()], 1)
 
 
 def cells_of(level: Tensor, stride: int) -> Tensor:

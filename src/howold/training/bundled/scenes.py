@@ -1,29 +1,30 @@
-"""The detector's training pictures, and the random views of them that it learns from."""
+"""The detector's training pictures, with their faces."""
 
-from collections.abc import Sequence
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from howold.faces import Detector, boxes
 from howold.media import open_picture
 from howold.media.folders import expand
 from howold.training.data.cache import Cache
 
-SIDE = 256
-_FACE_SIZES, _TURNED_SHARE, _SAME_FACE_IOU = (12, 170), 0.14, 0.5
+FACE = np.dtype([("box", float, 4), ("landmarks", complex, 5), ("hidden", float)])
+"""Left, top, right and bottom; five points, x + iy; and the share of the face that is hidden. NaN where unknown."""
+Faces = NDArray[Any]
 
-Corners = NDArray[np.complex128]
-"""[faces, 7] points, x + iy: a box's two corners, then five landmarks, which are NaN where unknown."""
+_SAME_FACE_IOU, _OTHER_FACE_IOU = 0.5, 0.1
+_HIDDEN_BY_MASK = 0.5
 
 
 @dataclass(frozen=True)
 class Scene:
     path: Path
-    faces: Corners
+    faces: Faces
     false: bool = False
     """Whether they only look like faces to a detector, as an animal's can."""
 
@@ -32,15 +33,36 @@ def _held_out(data: Path, name: str) -> set[str]:
     return {Path(line).name for line in (data / "detection" / f"{name}_held_out.txt").read_text().split()}
 
 
-def wider_scenes(data: Path) -> dict[Path, NDArray[np.float64]]:
-    """Each scene that is not held out, with its boxes."""
+def _boxed(corners: Any, hidden: Any = np.nan) -> Faces:
+    faces = np.empty(len(corners), FACE)
+    faces["box"], faces["hidden"] = np.array(corners, float).reshape(-1, 4), hidden
+    faces["landmarks"] = complex(np.nan, np.nan)
+    return faces[boxes.areas(faces["box"]) > 0]
+
+
+def wider_scenes(data: Path) -> dict[Path, Faces]:
+    """Each of WIDER FACE's validation scenes that is not held out, with its boxes."""
     paths, held_out = {path.name: path for path in (data / "wider").rglob("*.jpg")}, _held_out(data, "wider")
     scenes = {}
     for entry in (data / "wider-labels" / "labelv2.txt").read_text().split("#")[1:]:
         header, *rows = entry.strip().splitlines()
         if (name := Path(header.split()[0]).name) not in held_out:
-            scenes[paths[name]] = np.array([row.split()[:4] for row in rows], float).reshape(-1, 4)
+            scenes[paths[name]] = _boxed([row.split()[:4] for row in rows], hidden=0)
     return scenes
+
+
+def voc_scenes(data: Path) -> tuple[dict[Path, Faces], dict[Path, Faces]]:
+    """MAFA's scenes of covered faces, and the scenes from WIDER FACE's training set that come with them."""
+    validation = {path.stem for path in (data / "wider").rglob("*.jpg")}
+    covered, plain = {}, {}
+    for labels in sorted((data / "mafa-wider" / "Annotations").glob("*.xml")):
+        path, objects = data / "mafa-wider" / "JPEGImages" / f"{labels.stem}.jpg", labels.read_text().split("<object>")
+        corners = [re.findall(r"<[xy]m(?:in|ax)>(.*?)<", entry) for entry in objects[1:]]
+        if labels.stem.startswith("test_"):  # a face of MAFA's with no mask may be behind a hand
+            covered[path] = _boxed(corners, [_HIDDEN_BY_MASK if "HaveMask" in o else np.nan for o in objects[1:]])
+        elif labels.stem not in validation:
+            plain[path] = _boxed(corners)
+    return covered, plain
 
 
 def object_pictures(data: Path) -> list[Path]:
@@ -52,46 +74,18 @@ def pictures_in(folder: Path) -> list[Path]:
     return [Path(path) for path in expand(folder) if isinstance(path, str)]
 
 
-def labelled(path: Path, known: NDArray[np.float64] | None, detector: Detector, cache: Cache) -> Scene:
-    """The landmarks are model-labelled, by the detector in hand, and so are the boxes where none is `known`."""
-    if (stored := cache.get(key := f"scene {path.resolve()}")) is None:
-        rows = [[*np.array(face.box).view(complex), *face.landmarks] for face in detector.detect(open_picture(path))]
-        cache.put([(key, stored := np.array(rows, complex).tobytes())])
-    seen = np.frombuffer(stored, complex).reshape(-1, 7)
+def labelled(path: Path, known: Faces | None, detector: Detector, cache: Cache, key: str) -> Scene:
+    """The landmarks are model-labelled, by the detector in hand, and so are the faces that are not `known`."""
+    if (stored := cache.get(key := f"{key} {path.resolve()}")) is None:
+        rows = [(face.box, face.landmarks, 0) for face in detector.detect(open_picture(path))]
+        cache.put([(key, stored := np.array(rows, FACE).tobytes())])
+    seen = np.frombuffer(stored, FACE)
     if known is None:
         return Scene(path, seen)
-    faces = np.concatenate([known.view(complex), np.full((len(known), 5), complex(np.nan, np.nan))], axis=1)
+    faces, unboxed = known.copy(), []
     for face in seen:
-        faces[boxes.iou(face[:2].view(float), known) > _SAME_FACE_IOU, 2:] = face[2:]
-    return Scene(path, faces)
-
-
-def view(scene: Scene, backgrounds: Sequence[Scene], rng: np.random.Generator) -> tuple[Image.Image, Corners]:
-    """Zoomed so that one of its faces has a random size. What lies outside the picture is plain or faceless."""
-    picture = open_picture(scene.path)
-    whole = complex(picture.width, picture.height)
-    first, second = rng.choice(scene.faces)[:2] if len(scene.faces) else (whole / 3, 2 * whole / 3)
-    size = max(np.sqrt(abs((second - first).real * (second - first).imag)), 8)
-    step = (
-        size
-        / np.exp(rng.uniform(*np.log(_FACE_SIZES)))
-        * (1j ** rng.integers(1, 4) if rng.random() < _TURNED_SHARE else 1)
-    )
-    origin = (first + second) / 2 - step * complex(*rng.uniform(0.2 * SIDE, 0.8 * SIDE, 2))
-
-    image = picture.warp(step, origin, SIDE)
-    left, top, right, bottom = upright((np.array([[0, whole]]) - origin) / step)[0].clip(0, SIDE).astype(int).tolist()
-    if rng.random() < 0.5 and (right - left, bottom - top) != image.size:
-        colour = tuple(rng.integers(256, size=3).tolist())
-        behind = Image.new("RGB", image.size, colour)
-        if backgrounds and rng.random() < 0.5:
-            behind = open_picture(backgrounds[int(rng.integers(len(backgrounds)))].path).fitted(SIDE).resize(image.size)
-        behind.paste(image.crop((left, top, right, bottom)), (left, top))
-        image = behind
-    return image, ((scene.faces[:0] if scene.false else scene.faces) - origin) / step
-
-
-def upright(faces: Corners) -> NDArray[np.float64]:
-    """Their boxes as left, top, right and bottom, however they were turned."""
-    corners = np.ascontiguousarray(faces[:, :2]).view(float).reshape(-1, 2, 2)
-    return np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
+        overlap = boxes.iou(face["box"], known["box"])
+        faces["landmarks"][overlap > _SAME_FACE_IOU] = face["landmarks"]
+        unboxed.append(overlap.max(initial=0) < _OTHER_FACE_IOU)
+    is_complete = not np.isnan(known["hidden"]).any() and not known["hidden"].any()  # as WIDER FACE's own labels are
+    return Scene(path, faces if is_complete else np.concatenate([faces, seen[np.array(unboxed, bool)]]))

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageFilter
@@ -16,7 +15,6 @@ from howold.datasets import DataSet, Sample
 from howold.faces import Detector, detail, subject
 from howold.media import Picture, open_picture
 from howold.models import OnnxModel
-from howold.network import Network
 from howold.parallel import map_in_order
 
 _BAND_CENTRES = [1.0, 7.5, 16.0, 24.5, 34.5, 44.5, 54.5, 64.5, 74.5]
@@ -34,9 +32,9 @@ class _Reading:
     detail: float
 
 
-def fit_calibration(uncalibrated: Path, datasets: Sequence[DataSet]) -> Calibration:
+def fit_calibration(model: OnnxModel, datasets: Sequence[DataSet]) -> Calibration:
     """Reads each photo as it is, shrunk and blurred, through the real pipeline, and fits both kinds of age."""
-    model, detector = OnnxModel(Network(uncalibrated, "age")), Detector()
+    detector = Detector()
     photos = [(dataset.path(sample), sample) for dataset in datasets for sample in dataset.samples]
 
     def read(seed: int) -> list[_Reading]:

@@ -1,0 +1,40 @@
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from howold.cli.scanning import AGE_LIMIT, scan, scanning_options
+from howold.cli.styles import Columns, Styles, Table
+from howold.cli.text import printable
+from howold.pipeline.rows import CheckLayout, Row, has_failed
+
+_HEADINGS = ("decision", "status", "file")
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--over", type=AGE_LIMIT, metavar="AGE", required=True, help="The age limit, such as 18.")
+@scanning_options
+def check(over: int, false_accept_rate: float, **options: Any) -> None:
+    """Decide whether everyone in each picture or video is over an age limit.
+
+    The decision is over only if there is a face, every face is over, and nothing was left unseen. It is under if any
+    face is under, and otherwise undetermined.
+
+    The exit status is not the decision: 0 when every input was read, 1 when some were not, and 2 for a wrong call.
+    """
+    scan(CheckLayout(over, false_accept_rate), _styles, thorough=True, **options)
+
+
+def _styles(layout: CheckLayout) -> Styles:
+    def columns(names: Sequence[str]) -> Columns:
+        return Columns(names, names, names, has_failed)
+
+    return Styles.of(columns(layout.columns), _Table(columns(_HEADINGS)))
+
+
+class _Table(Table):
+    _LINE = "{:<12}  {:<10}  {}\n"
+    opening = _LINE.format(*_HEADINGS)
+
+    def line(self, row: Row) -> str:
+        return self._LINE.format(row["decision"], row["status"], printable(f"{row['file']}  ({row['reason']})"))

@@ -1,0 +1,134 @@
+"""All that one picture or video gave, and the one age check of it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from howold.ages import FALSE_ACCEPT_RATE, Decision, Ruling
+from howold.ages.evidence import check_limit
+from howold.pipeline.face import Box, Face
+
+
+class Skip(StrEnum):
+    SMALL = "small"
+    SUSPECTED = "suspected"
+    OTHER = "other"  # beside the subject of a `cropped` picture
+
+
+_SKIPPED_WORDS = {
+    Skip.SMALL: "too small to judge",
+    Skip.SUSPECTED: "suspected, but too unclear to judge",
+    Skip.OTHER: "beside the subject not judged",
+}
+
+
+class Skipped(NamedTuple):
+    """A face that was not judged."""
+
+    box: Box
+    cause: Skip
+
+
+@dataclass(frozen=True, repr=False)
+class Check:
+    """One decision for a whole picture or video. It is true only when that decision is `over`."""
+
+    decision: Decision
+    """`over` if there is a face, every face is over and nothing was left unseen; `under` if any face is under."""
+    reason: str
+    faces: "Result"
+    rulings: tuple[Ruling, ...]
+    """The decision and reason of each of `faces`."""
+
+    def __bool__(self) -> bool:
+        return self.decision == Decision.OVER
+
+    def __repr__(self) -> str:
+        return f"Check({self.decision.value!r}, reason={self.reason!r})"
+
+
+class Result(list[Face]):
+    """The faces of one picture, largest first, or each `Person` of a video, in order of appearance.
+
+    It also says what was left unjudged, which `check` takes into account.
+    """
+
+    def __init__(
+        self,
+        faces: Iterable[Face] = (),
+        *,
+        file: str | None = None,
+        skipped: Iterable[Skipped] = (),
+        unread: str | None = None,
+        thorough: bool = False,
+        error: str | None = None,
+        duration: float | None = None,
+    ) -> None:
+        super().__init__(faces)
+        self.file = file
+        """The picture's path, if it was given by one."""
+        self.skipped = list(skipped)
+        """The faces that were not judged: where each is, and why."""
+        self.unread = unread
+        """What else the file holds that was not read, such as "further frames"."""
+        self.thorough = thorough
+        """Whether it was searched for small and doubtful faces too, as an age check needs."""
+        self.error = error
+        """Why the picture could not be read. Only a stream sets this; `estimate` raises instead.
+
+        For a video that could be read only in part, both set it, beside the people of that part.
+        """
+        self.duration = duration
+        """The seconds of video that were read; None for a picture."""
+
+    @property
+    def skipped_faces(self) -> int:
+        """How many faces were found or suspected, but not judged."""
+        return len(self.skipped)
+
+    @property
+    def small_faces(self) -> int:
+        """How many of those are too small to judge."""
+        return sum(face.cause == Skip.SMALL for face in self.skipped)
+
+    @property
+    def other_faces(self) -> int:
+        """How many of those a `cropped` picture shows besides its subject."""
+        return sum(face.cause == Skip.OTHER for face in self.skipped)
+
+    @property
+    def first_frame_only(self) -> bool:
+        """Whether anything is `unread`."""
+        return self.unread is not None
+
+    def unseen(self) -> list[str]:
+        """What was left unjudged, in words."""
+        counts = Counter(face.cause for face in self.skipped)
+        words = [f"{count} face{'s' * (count > 1)} {_SKIPPED_WORDS[cause]}" for cause, count in counts.items()]
+        return words + [f"only the first frame or picture was read, not {self.unread}"] * self.first_frame_only
+
+    def check(self, over: float, false_accept_rate: float = FALSE_ACCEPT_RATE) -> Check:
+        """Whether everyone in it is `over` years old or older. Only a `thorough` result can pass."""
+        check_limit(over, false_accept_rate)
+        rulings = tuple(face.ruling(over, false_accept_rate) for face in self)
+        doubts = [self.error] if self.error else [] if self or self.skipped else ["no face was found"]
+        reasons = Counter(ruling.reason for ruling in rulings if ruling.decision == Decision.UNDETERMINED)
+        doubts += [f"{self._subject(count)} undetermined: {reason}" for reason, count in reasons.items()]
+        doubts += self.unseen()
+        if under := sum(ruling.decision == Decision.UNDER for ruling in rulings):
+            return Check(Decision.UNDER, f"{self._subject(under)} under {over:g}", self, rulings)
+        if doubts or not self.thorough:
+            reason = "; ".join(doubts) or "a quick scan can miss small faces; estimate with thorough=True"
+            return Check(Decision.UNDETERMINED, reason, self, rulings)
+        return Check(Decision.OVER, f"{self._subject(len(self))} {over:g} or over", self, rulings)
+
+    def _subject(self, count: int) -> str:
+        if count == len(self):
+            return "the face is" if count == 1 else f"all {count} faces are"
+        return f"{count} of {len(self)} faces {'is' if count == 1 else 'are'}"
+
+    def __repr__(self) -> str:
+        details = "".join(f", {name}={value!r}" for name, value in vars(self).items() if value)
+        return f"Result({super().__repr__()}{details})"

@@ -1,0 +1,123 @@
+"""The random views of a scene that the detector learns from: zoomed, turned, mirrored, covered and badly lit."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
+
+from howold.faces import boxes
+from howold.faces.align import FACE_FRAME
+from howold.media import Picture
+from howold.training.bundled.covers import cover
+from howold.training.bundled.scenes import Faces, Scene
+
+SIDE = 256
+_FACE_SIZES = {SIDE: (14, 230), SIDE // 2: (9, 100)}
+_COVERED_SHARE, _BADLY_LIT_SHARE, _AT_EDGE_SHARE = 0.3, 0.15, 0.1
+_LEAST_COVERED_SIZE, _LEAST_IN_VIEW = 16, 0.3
+_FEATURES = (np.linspace(0.22, 0.78, 6) + 1j * np.linspace(0.2, 0.82, 6)[:, None]).ravel()  # from brows to chin
+
+
+class View(NamedTuple):
+    image: Image.Image
+    faces: Faces
+
+
+def view(scene: Scene, picture: Picture, side: int, textures: Sequence[Image.Image], rng: np.random.Generator) -> View:
+    """Zoomed so that one of its faces has a random size. What lies outside the picture is plain or faceless."""
+
+    def texture() -> Image.Image:
+        left, top = rng.integers(SIDE - side + 1, size=2).tolist()
+        return textures[rng.integers(len(textures))].crop((left, top, left + side, top + side))
+
+    step, origin, subject = _framing(scene, picture, side, rng)
+    image, hidden = picture.warp(step, origin, side), Image.new("L", (side, side), 255)
+    corners = np.array([0, picture.width, complex(picture.width, picture.height), 1j * picture.height])
+    ImageDraw.Draw(hidden).polygon(((corners - origin) / step).view(float).tolist(), fill=0)
+    if rng.random() < 0.6 and hidden.getbbox():
+        image.paste(texture() if rng.random() < 0.5 else tuple(rng.integers(256, size=3).tolist()), mask=hidden)
+
+    faces = _moved(scene.faces, step, origin)
+    if subject is not None:
+        face = faces[subject]
+        can_be_covered = np.isfinite(face["landmarks"]).all() and face["hidden"] == 0
+        if can_be_covered and boxes.areas(face["box"]) >= _LEAST_COVERED_SIZE**2 and rng.random() < _COVERED_SHARE:
+            cover(image, hidden, *FACE_FRAME.place(face["landmarks"]), texture, rng)
+        if rng.random() < _BADLY_LIT_SHARE:
+            image = _badly_lit(image, face["box"], rng)
+    faces = _in_view(faces[:0] if scene.false else faces, hidden)
+    return _mirrored(image, faces) if rng.random() < 0.5 else View(image, faces)
+
+
+def mosaic(quarters: Sequence[View]) -> View:
+    """Four small views as one, which teaches more faces for the same work."""
+    image, faces = Image.new("RGB", (SIDE, SIDE)), []
+    for number, quarter in enumerate(quarters):
+        left, top = number % 2 * SIDE // 2, number // 2 * SIDE // 2
+        image.paste(quarter.image, (left, top))
+        faces.append(_moved(quarter.faces, 1, -complex(left, top)))
+    return View(image, np.concatenate(faces))
+
+
+def _framing(
+    scene: Scene, picture: Picture, side: int, rng: np.random.Generator
+) -> tuple[complex, complex, int | None]:
+    """The view's step and origin, as `Picture.warp` takes them, and the face that it is of."""
+    size = np.exp(rng.uniform(*np.log(_FACE_SIZES[side])))
+    if len(scene.faces):
+        sizes = np.sqrt(boxes.areas(scene.faces["box"]))
+        weights = sizes.clip(max=48) ** 2  # a crowd's specks would otherwise crowd out its clear faces
+        subject = int(rng.choice(len(sizes), p=weights / weights.sum()))
+        centre, scale = boxes.centre(scene.faces["box"][subject]), max(sizes[subject] / size, 0.3)
+    else:
+        subject, centre = None, complex(*rng.uniform(0.3, 0.7, 2) * (picture.width, picture.height))
+        scale = max(picture.width, picture.height) / 3 / max(size, 40)
+    kind = rng.random()
+    degrees = rng.normal(0, 6) if kind < 0.58 else rng.uniform(-70, 70) if kind < 0.75 else rng.uniform(-180, 180)
+    step, place = complex(scale * np.exp(1j * np.radians(degrees))), rng.uniform(0.25 * side, 0.75 * side, 2)
+    if rng.random() < _AT_EDGE_SHARE:
+        place[rng.integers(2)] = rng.choice([0, side]) + rng.uniform(-0.1, 0.1) * size
+    return step, centre - step * complex(*place), subject
+
+
+def _moved(faces: Faces, step: complex, origin: complex) -> Faces:
+    """A turned face's box is the one around the ellipse within its old box."""
+    corners, turn, moved = faces["box"].copy().view(complex), step / abs(step), faces.copy()
+    centre, half = (corners.mean(axis=1) - origin) / step, (corners[:, 1] - corners[:, 0]) / 2 / abs(step)
+    across = np.hypot(half.real * turn.real, half.imag * turn.imag)
+    down = np.hypot(half.real * turn.imag, half.imag * turn.real)
+    moved["box"] = np.stack([centre.real - across, centre.imag - down, centre.real + across, centre.imag + down], 1)
+    moved["landmarks"] = (faces["landmarks"] - origin) / step
+    return moved
+
+
+def _in_view(faces: Faces, hidden: Image.Image) -> Faces:
+    """Those of which enough shows, with how much does not."""
+    faces = faces[boxes.areas(faces["box"].clip(0, hidden.width)) >= _LEAST_IN_VIEW * boxes.areas(faces["box"])]
+    is_hidden = np.pad(np.asarray(hidden) > 0, 1, constant_values=True)
+    has_landmarks = np.isfinite(faces["landmarks"]).all(axis=1)
+    for number in np.flatnonzero(has_landmarks):
+        step, origin = FACE_FRAME.place(faces["landmarks"][number])
+        x, y = (origin + step * _FEATURES + 1 + 1j).view(float).clip(0, hidden.width + 1).astype(int).reshape(-1, 2).T
+        faces["hidden"][number] = np.maximum(faces["hidden"][number], is_hidden[y, x].mean())
+    faces["hidden"][~has_landmarks & (faces["hidden"] == 0)] = np.nan  # what the labeller missed may well be covered
+    return faces[~(faces["hidden"] > 0.85)]
+
+
+def _badly_lit(image: Image.Image, box: Faces, rng: np.random.Generator) -> Image.Image:
+    """Dark all over, or dark about the face against a bright background, and perhaps hazy."""
+    gain, gamma, haze = np.exp(rng.uniform(np.log(0.1), 0)), rng.uniform(1, 2.2), rng.choice([0, rng.uniform(0, 90)])
+    levels = np.arange(256) / 255
+    dark = image.point(3 * (haze + (255 - haze) * gain * levels ** (1 + (gamma - 1) * gain)).round().tolist())
+    if rng.random() < 0.6:
+        return dark
+    shade = Image.new("L", image.size)
+    ImageDraw.Draw(shade).ellipse(boxes.moved(box, boxes.centre(box), rng.uniform(1.3, 2.5)).tolist(), fill=255)
+    return Image.composite(dark, image.point(lambda level: min(2 * level, 255)), shade.filter(ImageFilter.BoxBlur(3)))
+
+
+def _mirrored(image: Image.Image, faces: Faces) -> View:
+    faces["box"][:, [0, 2]] = image.width - faces["box"][:, [2, 0]]
+    faces["landmarks"] = image.width - faces["landmarks"][:, [1, 0, 2, 4, 3]].conj()
+    return View(ImageOps.mirror(image), faces)
