@@ -1,4 +1,4 @@
-"""Error, coverage and age checks on the test sets, with default settings, from the file."""
+"""Error and coverage on the test sets, with default settings, from the file."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -48,7 +48,6 @@ def measure(ours: Contender, peer: Contender, data: Path, work: Path) -> Iterato
         "All-Age-Faces": read_dataset(data / "all-age-faces" / "test.csv"),
     }
     sets, theirs = _judge_sets(ours, samples, *_OPTIONS), _judge_sets(peer, samples)
-    real = {name: sets[name] for name in samples}
 
     header = ["", "Pictures", "Face found", *_FIGURES, "Peer: found", "Peer: MAE"]
     rows = [
@@ -60,7 +59,6 @@ def measure(ours: Contender, peer: Contender, data: Path, work: Path) -> Iterato
     yield _by_band("By true age: MAE, bias, coverage (found/pictures)", sets, lambda j: round(j.truth), _error_cell)
     yield _by_group(sets["UTKFace"])
     yield _levels(sets)
-    yield _age_checks(real)
     yield _teenagers_passed([j for name in ("FG-NET", "APPA-REAL real") for j in _found(sets[name])])
     yield _degraded(ours, samples["APPA-REAL real"], work)
     pooled = [j for name in ("UTKFace", "FG-NET", "APPA-REAL real") for j in _found(sets[name])]
@@ -142,29 +140,6 @@ def _levels(sets: dict[str, list[Judged]]) -> str:
         inside = [[d.interval(level)[0] <= truth <= d.interval(level)[1] for truth, d in pairs] for level in levels]
         rows.append([name, *(f"{share:.1%}" for share in np.mean(inside, axis=1))])
     return table("Coverage at other levels", ["", *(f"{level:.0%}" for level in levels)], rows)
-
-
-def _age_checks(sets: dict[str, list[Judged]]) -> str:
-    checks: dict[str, Callable[[dict], bool]] = {
-        "Read as 18+": lambda row: row["age"] >= 17.5,
-        "Read as 25+": lambda row: row["age"] >= 24.5,
-        "`over` at 1%": lambda row: row["decision_18"] == "over",
-        "`under` at 1%": lambda row: row["decision_18"] == "under",
-        "`over` at 5%": lambda row: row["over_18"] >= 0.95,
-    }
-    rows = []
-    for ages, (start, end) in {
-        "0-12": (0, 13),
-        "13-17": (13, 18),
-        "18-24": (18, 25),
-        "25-35": (25, 36),
-        "36+": (36, 200),
-    }.items():
-        for name, judged in sets.items():
-            group = [j.row for j in _found(judged) if start <= j.truth < end]
-            shares = (f"{np.mean([check(row) for row in group]):.1%}" for check in checks.values())
-            rows.append([ages, name, f"{len(group):,}", *shares])
-    return table("Checking for 18", ["True age", "Set", "Faces", *checks], rows)
 
 
 def _teenagers_passed(judged: list[Judged]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def measure(ours: Contender, peer: Contender, data: Path, work: Path) -> Iterato
     people = PEOPLE.read_text().split()
     photos = sorted((data / "formats" / "photos").iterdir())
     faceless = sorted(path for kind in ("exif", "heic", "mpo") for path in (data / "formats" / kind).iterdir())
-    labels = _wider_labels(data)
+    labels, (masked, bare) = _wider_labels(data), _mask_labels(data)
 
     columns = []
     for contender in (ours, peer):
@@ -33,6 +34,7 @@ def measure(ours: Contender, peer: Contender, data: Path, work: Path) -> Iterato
                 _average_precision(
                     scenes, ours.faces(scenes, "--min-score=0") if contender is ours else in_scenes, labels
                 ),
+                _recall_and_precision([*masked], contender.faces([*masked]), masked, 32, bare),
                 f"{len(false)} of {len(objects)}",
                 f"{len(contender.faces(pets))} of {len(pets)}",
                 ", ".join(str(len(in_photos[path])) for path in photos),
@@ -43,6 +45,7 @@ def measure(ours: Contender, peer: Contender, data: Path, work: Path) -> Iterato
         "WIDER held-out, faces of 64 px or more: recall / precision",
         "The same, 32 px or more",
         "Average precision, 40 px or more (howold with `--min-score 0`)",
+        "Really masked faces of 32 px or more: recall / precision",
         "Object pictures with a false face",
         "Cats and dogs with a false face",
         f"Faces in {', '.join(path.stem for path in photos)}",
@@ -61,8 +64,22 @@ def _wider_labels(data: Path) -> dict[Path, list[list[float]]]:
     return labels
 
 
-def _recall_and_precision(scenes: list[Path], found: dict[Path, list[dict]], labels: dict, smallest: int) -> str:
-    hits, wanted = _hits(scenes, found, labels, smallest)
+def _mask_labels(data: Path) -> tuple[dict[Path, list[list[float]]], ...]:
+    """The boxes of masked faces, and those of the other faces."""
+    masked, bare = {}, {}
+    for file in sorted((data / "masks" / "annotations").glob("*.xml")):
+        picture = data / "masks" / "images" / f"{file.stem}.png"
+        masked[picture], bare[picture] = [], []
+        for face in ElementTree.parse(file).iter("object"):
+            box = [float(face.findtext(f"bndbox/{edge}")) for edge in ("xmin", "ymin", "xmax", "ymax")]
+            (masked if face.findtext("name") == "with_mask" else bare)[picture].append(box)
+    return masked, bare
+
+
+def _recall_and_precision(
+    scenes: list[Path], found: dict[Path, list[dict]], labels: dict, smallest: int, ignored: dict | None = None
+) -> str:
+    hits, wanted = _hits(scenes, found, labels, smallest, ignored)
     return f"{hits.sum() / wanted:.1%} / {hits.mean():.1%} of {wanted:,}"
 
 
@@ -72,15 +89,18 @@ def _average_precision(scenes: list[Path], found: dict[Path, list[dict]], labels
     return f"{np.maximum.accumulate(precision[::-1])[::-1][hits].sum() / wanted:.3f}"
 
 
-def _hits(scenes: list[Path], found: dict[Path, list[dict]], labels: dict, smallest: int) -> tuple[np.ndarray, int]:
+def _hits(
+    scenes: list[Path], found: dict[Path, list[dict]], labels: dict, smallest: int, ignored: dict | None = None
+) -> tuple[np.ndarray, int]:
     """Whether each detection is a face, surest first, and how many faces there are.
 
-    A match needs IoU 0.5. Matches of smaller faces, and smaller detections that match nothing, are ignored.
+    A match needs IoU 0.5. Matches of smaller or `ignored` faces do not count, nor do smaller false detections.
     """
     judged, wanted = [], 0
     for scene in scenes:
-        truth = np.array(labels[scene]).reshape(-1, 4)
+        truth = np.array(labels[scene] + (ignored[scene] if ignored else [])).reshape(-1, 4)
         counted, free = areas(truth) >= smallest**2, np.ones(len(truth))
+        counted[len(labels[scene]) :] = False
         wanted += counted.sum()
         for face in sorted(found[scene], key=lambda face: -face["score"]):
             box = np.array([face["x"], face["y"], face["x"] + face["width"], face["y"] + face["height"]])

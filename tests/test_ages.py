@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from howold.ages import Decision, Distribution, Widening
+from howold.ages import Distribution, Widening
 
 AGES = np.arange(101)
 
@@ -45,13 +45,12 @@ def test_intervals_nest_around_the_age(distribution, a, b):
 
 
 @given(distributions, st.integers(1, 100), st.floats(0.001, 0.4))
-def test_probabilities_intervals_and_decisions_agree(distribution, age, rate):
+def test_probabilities_and_intervals_agree(distribution, age, rate):
     assert distribution.probability_over(age) == pytest.approx(distribution.probabilities[age:].sum(), abs=1e-9)
     low, high = distribution.interval(1 - 2 * rate)
-    decision = distribution.decide(age, rate)
     if min(abs(low - age + 0.5), abs(high - age + 0.5)) > 1e-6:
-        assert (decision == Decision.OVER) == (low > age - 0.5)
-        assert (decision == Decision.UNDER) == (high < age - 0.5)
+        assert (distribution.probability_over(age) >= 1 - rate) == (low > age - 0.5)
+        assert (distribution.probability_over(age) <= rate) == (high < age - 0.5)
 
 
 @given(distributions, st.floats(1, 3))
@@ -85,7 +84,7 @@ def test_bad_weights_are_refused(weights):
 
 @pytest.mark.parametrize(
     ("method", "arguments"),
-    [("interval", [90]), ("interval", [np.nan]), ("probability_over", [-1]), ("decide", [18, 0.5]), ("decide", [180])],
+    [("interval", [90]), ("interval", [np.nan]), ("probability_over", [-1])],
 )
 def test_bad_arguments_are_refused(method, arguments):
     with pytest.raises(ValueError, match="must be"):

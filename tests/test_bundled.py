@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from conftest import HOPPER
+from conftest import HOPPER, head
+from PIL import Image
 
 from howold.ages import Distribution
 from howold.faces import Detector, Framing
@@ -159,11 +160,30 @@ def test_another_crop_of_a_test_picture_is_kept_out_of_training(torch, data, tmp
     assert unlike([tight, *strangers], [test], cache) == strangers
 
 
-def test_an_animal_is_shown_close_up_with_no_face_to_find(torch):
-    from howold.training.bundled.scenes import Scene, view
+def portrait_scene(false=False):
+    from howold.training.bundled.scenes import FACE, Scene
 
-    corners = np.array([[176 + 107j, 357 + 337j, *[0] * 5]])
+    (face,) = Detector().detect(picture := open_picture(HOPPER))
+    faces = np.array([(face.box, face.landmarks, 0)], FACE)
+    return Scene(HOPPER, faces[:0], faces) if false else Scene(HOPPER, faces), picture
+
+
+def test_an_animal_is_shown_close_up_with_no_face_to_find(torch):
+    from howold.training.bundled.views import view
+
     (face, found), (animal, none) = (
-        view(Scene(HOPPER, corners, false), [], np.random.default_rng(0)) for false in (0, 1)
+        view(*portrait_scene(false), 256, [head(146).resize((256, 256))], np.random.default_rng(0)) for false in (0, 1)
     )
     assert animal == face and (len(found), len(none)) == (1, 0)
+
+
+def test_the_labels_of_a_view_follow_its_turns_mirrors_and_covers(torch):
+    from howold.training.bundled.views import view
+
+    scene, misses, hidden = portrait_scene(), [], []
+    for seed in range(60):
+        image, faces = view(*scene, 256, [Image.new("RGB", (256, 256), "green")], np.random.default_rng(seed))
+        for face, seen in zip(faces, Detector().detect(open_picture(image)), strict=False):
+            misses.append(abs(face["landmarks"] - seen.landmarks).mean() / seen.size)
+            hidden.append((face["hidden"], seen.hidden))
+    assert len(misses) > 40 and np.quantile(misses, 0.8) < 0.1 and np.corrcoef(*np.array(hidden).T)[0, 1] > 0.6

@@ -31,7 +31,7 @@ def test_a_fit_to_adults_does_not_make_children_adults():
     truths = rng.uniform(25, 35, 200)
     correction = Correction.fit([Point(age) for age in truths + rng.normal(0, 4, 200)], truths)
     assert [correction(Point(age)).age for age in (5, 14)] == pytest.approx([5, 14], abs=0.5)
-    assert correction(Point(17)).decide(18) == "undetermined" and correction(Point(70)).age > 60
+    assert correction(Point(17)).probability_over(18) < 0.9 and correction(Point(70)).age > 60
 
 
 def test_a_model_that_always_says_the_same_can_be_corrected():
@@ -54,6 +54,7 @@ def test_the_bundled_model_is_fitted_into_a_file_of_its_own(photos, tmp_path):
     assert "Real age, on 45 pictures" in done.stdout, done.stderr
     (before,), (after,) = (howold.estimate(photos / "0.png", model) for model in ("default", tmp_path / "mine.onnx"))
     assert before.age > 70 and after.age == pytest.approx(60, abs=1.5) and after.apparent_age == before.apparent_age
+    assert after.decide(18) == "over"  # on the default's evidence, which it keeps
 
 
 def test_ages_that_a_correction_would_not_improve_are_kept():
@@ -68,11 +69,27 @@ def test_ages_that_a_correction_would_not_improve_are_kept():
     assert gain.ages_kept and corrections["real"](Point(23)).age == pytest.approx(23, abs=0.05)
 
 
-def test_a_child_who_is_left_out_does_not_count_as_learnt(photos, tmp_path):
-    Image.new("RGB", (175, 175)).save(tmp_path / "child.png")
-    rows = "".join(f"{photos / f'{n}.png'},{58 + n % 5}\n" for n in range(45))
-    (tmp_path / "t.csv").write_text(f"file,age\n{rows}child.png,9\n")
-    assert "do not check ages with it" in run("calibrate", tmp_path / "t.csv", "--out", tmp_path / "mine.onnx").stderr
+def test_a_fit_to_adults_passes_nobody_whom_the_default_stops(data, tmp_path):
+    if not (table := data.parent / "faults" / "checks" / "mostly_adults.csv").exists():
+        pytest.skip("needs the faults folder beside HOWOLD_DATA")
+    assert run("calibrate", table, "--out", tmp_path / "mine.onnx").returncode == 0
+    teenagers = sorted((data / "fgnet").glob("*A1[3-7]*"))
+    default, mine = (
+        {result.file for result in howold.Estimator(model, thorough=True).stream(teenagers) if result.check(18)}
+        for model in ("default", tmp_path / "mine.onnx")
+    )
+    assert len(teenagers) == 159 and mine <= default and len(default) <= 2
+
+
+def test_a_hosted_model_decides_once_it_has_been_shown_teenagers(provider, photos, tmp_path):
+    provider.says, path = lambda body: "20", tmp_path / "mine.json"
+    rows = "".join(f"{photos / f'{n}.png'},{13 + n % 5},p{n}\n" for n in range(45))
+    (tmp_path / "t.csv").write_text(f"file,age,person\n{rows}")
+    done = run("calibrate", tmp_path / "t.csv", "-m", "openai:m", "--base-url", provider.url, "--out", path)
+    assert "rate of 1%, the model passes nobody for a limit of 13 or 16 or 18 or 21" in done.stderr
+    for said, rate, decision in [("60", 0.05, "over"), ("60", 0.01, "undetermined"), ("20", 0.05, "undetermined")]:
+        provider.says = lambda body, said=said: said
+        assert howold.check(HOPPER, 18, path, base_url=provider.url, false_accept_rate=rate).decision == decision
 
 
 def test_a_hosted_model_gains_intervals_and_keeps_to_its_server(provider, photos, tmp_path, monkeypatch):
@@ -81,7 +98,8 @@ def test_a_hosted_model_gains_intervals_and_keeps_to_its_server(provider, photos
         run("calibrate", photos, "-m", "openai:m", "--base-url", provider.url, "--prompt", "plain", "--out", path)
     assert len(provider.calls) == 45
     (face,) = howold.estimate(HOPPER, path, base_url=provider.url)
-    assert face.interval[0] < 60 < face.interval[1] < 66 and face.decide(18) == "over"
+    assert face.interval[0] < 60 < face.interval[1] < 66
+    assert "lacks evidence" in face.ruling(18).reason  # none of the photos is of a teenager
     assert provider.calls[-1]["messages"][0]["content"][1]["text"].startswith("How old is this person")
 
     monkeypatch.setenv("OPENAI_API_KEY", "set")

@@ -53,9 +53,9 @@ def photos(tmp_path):
     return tmp_path / "in"
 
 
-def start(cluster, folder, *arguments, variables=()):
-    command = [*cluster.inside, *variables, *COMMAND, "estimate", "--ray", cluster.address, *map(str, arguments)]
-    return subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, encoding="utf-8")
+def start(cluster, folder, *arguments, variables=(), command="estimate"):
+    call = [*cluster.inside, *variables, *COMMAND, command, "--ray", cluster.address, *map(str, arguments)]
+    return subprocess.Popen(call, cwd=folder, stderr=subprocess.PIPE, encoding="utf-8")
 
 
 def finish(job):
@@ -93,6 +93,13 @@ def test_the_rows_are_a_local_runs_though_a_worker_is_killed(cluster, photos, tm
     local = [row | {"file": row["file"].encode(errors="backslashreplace").decode()} for row in local]
     assert in_order(parquet.read_table(tmp_path / "out").to_pylist()) == in_order(local)
     assert [path.name for path in tmp_path.glob("out/_*")] == ["_job.json"]
+
+
+def test_a_check_gives_the_rows_of_a_local_one(cluster, photos, tmp_path):
+    finish(start(cluster, tmp_path, "in", "--over", 18, "-o", "out", command="check"))
+    local = json.loads(run("check", "in", "--over", 18, "--format", "json", cwd=tmp_path).stdout)
+    assert in_order(parquet.read_table(tmp_path / "out").to_pylist()) == in_order(local)
+    assert {row["decision"] for row in local} == {"over", "undetermined"}
 
 
 def test_a_rerun_from_a_uri_keeps_finished_parts_and_follows_changes(cluster, photos, tmp_path):

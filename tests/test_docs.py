@@ -6,7 +6,7 @@ from conftest import ROOT, run
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/usage.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/usage.md", "docs/checks.md"])
 def test_python_examples_run(page, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL):
@@ -16,6 +16,7 @@ def test_python_examples_run(page, monkeypatch, capsys):
 
 OPTIONS_PAGES = {
     "estimate": ["usage", "models"],
+    "check": ["checks", "usage", "models"],
     "compare": ["compare", "models"],
     "explain": ["explain", "models"],
     "serve": ["server", "models"],

@@ -32,7 +32,7 @@ _HINT_SIZE, _HINT_SCORE = 20, 0.35
 _LARGEST_MISSED = 80  # such a closer pass adds only what the one before could have missed
 _TILE, _TILE_OVERLAP = 1280, 128
 
-_SECOND_LOOK = Framing(side=128, margin=2.0)
+SECOND_LOOK = Framing(side=128, margin=2.0)
 _SAME_PLACE_IOU, _PART_OF_FACE = 0.3, 0.7
 _AGE_CROP_DETAIL = 2.3  # times the second look's
 
@@ -131,8 +131,8 @@ class Detector:
 
     def _second_look(self, picture: Picture, proposal: Rows) -> Rows:
         """The proposal, measured anew. Seen upright, centred and at a good size, most false faces score low."""
-        box, (step, origin) = proposal[BOX], _SECOND_LOOK.place(boxes.landmarks(proposal))
-        rows = self._propose(picture.warp(step, origin, _SECOND_LOOK.side, spare=_AGE_CROP_DETAIL))
+        box, (step, origin) = proposal[BOX], SECOND_LOOK.place(boxes.landmarks(proposal))
+        rows = self._propose(picture.warp(step, origin, SECOND_LOOK.side, spare=_AGE_CROP_DETAIL))
         expected = boxes.moved(box, (boxes.centre(box) - origin) / step, 1 / abs(step))
         # A neighbour's face in the same crop must not vouch for this one.
         rows = boxes.merge(rows[boxes.iou(expected, rows[:, BOX]) > _SAME_PLACE_IOU])
@@ -146,7 +146,7 @@ class Detector:
 
 
 def _turn(row: Rows) -> complex:
-    return _SECOND_LOOK.place(boxes.landmarks(row))[0]
+    return SECOND_LOOK.place(boxes.landmarks(row))[0]
 
 
 def _is_level(turn: complex) -> bool:

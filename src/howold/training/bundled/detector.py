@@ -1,6 +1,6 @@
 """Training the bundled face detector, from scratch or on from a checkpoint."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -12,13 +12,13 @@ from torch.nn.functional import binary_cross_entropy
 
 from howold.datasets import read_dataset
 from howold.datasets.sampling import stratified_order
-from howold.faces import MIN_SCORE, Detector, boxes
+from howold.faces import Detector, boxes
 from howold.media import open_picture
 from howold.media.fingerprints import Fingerprints, fingerprint
 from howold.models.backend import digest
 from howold.models.hardware import best_device
 from howold.network import BUNDLED
-from howold.parallel import map_in_order, map_list
+from howold.parallel import map_list
 from howold.training import loop
 from howold.training.bundled import scenes
 from howold.training.bundled.checkpoint import save_weights, sha256
@@ -30,9 +30,9 @@ from howold.training.data.cache import Cache
 from howold.training.progress import Reporter
 
 _SIZES_BY_STRIDE = {8: (7, 40), 16: (28, 96), 32: (68, np.inf)}
-_SHARES = {"scenes": 0.42, "covered": 0.15, "portraits": 0.25, "faceless": 0.08, "lookalikes": 0.1}
+_SHARES = {"scenes": 0.44, "covered": 0.14, "portraits": 0.22, "faceless": 0.04, "lookalikes": 0.16}
 _PORTRAITS = {"appa-real/train.csv": 4000, "utkface/train": 2500, "fairface/train.csv": 2500}
-_LEAST_FALSE_SCORE, _VAL_EVERY = 0.35, 30
+_LEAST_FALSE_SCORE, _MOST_FACES_BESIDE_LOOKALIKES, _VAL_EVERY = 0.35, 2, 30
 _CELLS = torch.cat(
     [cells_of(torch.empty(1, 1, SIDE // stride, SIDE // stride), stride) for stride in STRIDES], 1
 ).numpy()
@@ -75,27 +75,40 @@ def detection_loss(cells: Tensor, wanted: Tensor) -> Tensor:
 def read_scenes(data: Path, limit: int | None, cache: Cache) -> dict[str, list[Scene]]:
     """By their part in `_SHARES`."""
 
-    def label(known: Mapping[Path, Faces | None], min_score: float = MIN_SCORE, key: str = "faces") -> list[Scene]:
-        labeller = Detector(min_score)
-        return list(map_in_order(lambda p: scenes.labelled(p, known[p], labeller, cache, key), [*known][:limit]))
+    def detect(paths: Iterable[Path], detector: Detector, key: str = "faces") -> dict[Path, Faces]:
+        paths = list(paths)[:limit]
+        return dict(zip(paths, map_list(lambda path: scenes.detected(path, detector, cache, key), paths), strict=True))
 
-    covered, plain = scenes.voc_scenes(data)
+    def labelled(known: dict[Path, Faces], *, complete: bool = False) -> list[Scene]:
+        """Unless the boxes are `complete`, the other faces that the detector sees are added."""
+        found = []
+        for path, seen in detect(known, labeller).items():
+            unboxed = seen[:0] if complete else scenes.apart_from(known[path], seen)
+            found.append(Scene(path, np.concatenate([scenes.with_landmarks(known[path], seen), unboxed])))
+        return found
+
+    labeller, (covered, plain) = Detector(), scenes.voc_scenes(data)
     tests = Fingerprints(fingerprint(open_picture(path)) for path in scenes.pictures_in(data / "masks" / "images"))
     covered = {path: faces for path, faces in covered.items() if fingerprint(open_picture(path)) not in tests}
-    portraits = []
+    portraits = {}
     for name, count in _PORTRAITS.items():
         dataset = read_dataset(data / name)
-        portraits += label(dict.fromkeys(map(dataset.path, stratified_order(dataset.samples, 0)[:count])))
-    objects = [scene.path for scene in label(dict.fromkeys(scenes.object_pictures(data))) if not len(scene.faces)]
-    faceless = dict.fromkeys(objects + scenes.pictures_in(data / "pets" / "train"))
-    # What the detector in hand takes for a face is what it has most to learn from.
-    suspected = label(faceless, _LEAST_FALSE_SCORE, sha256(BUNDLED / "detector.onnx"))
+        portraits |= detect(map(dataset.path, stratified_order(dataset.samples, 0)[:count]), labeller)
+    objects = [path for path, seen in detect(scenes.object_pictures(data), labeller).items() if not len(seen)]
+    pets = scenes.pictures_in(data / "pets" / "train")[:limit]
+    faceless = [Scene(path, np.empty(0, scenes.FACE)) for path in objects + pets]
+    crowds = labelled(scenes.wider_scenes(data), complete=True)
+
+    # What the detector in hand takes for a face is what it has most to learn from. In a crowd, it may be right.
+    clear = {scene.path: scene for scene in faceless + crowds if len(scene.faces) <= _MOST_FACES_BESIDE_LOOKALIKES}
+    suspected = detect(clear, Detector(_LEAST_FALSE_SCORE, thorough=True), sha256(BUNDLED / "detector.onnx"))
+    false = {path: scenes.apart_from(clear[path].faces, seen) for path, seen in suspected.items()}
     return {
-        "scenes": label(scenes.wider_scenes(data)) + label(plain),
-        "covered": label(covered),
-        "portraits": [scene for scene in portraits if len(scene.faces)],
-        "faceless": [Scene(scene.path, scene.faces[:0]) for scene in suspected],
-        "lookalikes": [replace(scene, false=True) for scene in suspected if len(scene.faces)],
+        "scenes": crowds + labelled(plain),
+        "covered": labelled(covered),
+        "portraits": [Scene(path, seen) for path, seen in portraits.items() if len(seen)],
+        "faceless": faceless,
+        "lookalikes": [replace(clear[path], lookalikes=seen) for path, seen in false.items() if len(seen)],
     }
 
 
@@ -137,7 +150,9 @@ def train_detector(
         views += [
             mosaic([drawn[n - corner][1 + corner] for corner in range(min(4, len(drawn)))]) for n in range(len(drawn))
         ]
-        pixels = torch.from_numpy(np.stack([view.image for view in views])).permute(0, 3, 1, 2).to(device) / 255
+        pixels = (
+            torch.from_numpy(np.stack([np.asarray(view.image) for view in views])).permute(0, 3, 1, 2).to(device) / 255
+        )
         with loop.half_precision(device):
             cells = network(spoilt(pixels, erase=False) if network.training else pixels)
         return detection_loss(cells, torch.stack([assign(view.faces) for view in views]).to(device))

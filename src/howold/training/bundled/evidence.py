@@ -43,4 +43,4 @@ def _copies(image: Image.Image) -> Iterator[Picture]:
     grey = np.asarray(image.convert("L"))
     grainy = Image.fromarray((grey + np.random.default_rng(0).normal(0, 6, grey.shape)).clip(0, 255).astype(np.uint8))
     dark = image.point(lambda level: round(140 * (level / 255) ** 1.5))
-    return map(open_picture, (image, ImageOps.mirror(image), compressed, grainy, dark, image.reduce(3)))
+    return map(Picture.of, (image, ImageOps.mirror(image), Image.open(compressed), grainy, dark, image.reduce(3)))

@@ -25,8 +25,8 @@ _HIDDEN_BY_MASK = 0.5
 class Scene:
     path: Path
     faces: Faces
-    false: bool = False
-    """Whether they only look like faces to a detector, as an animal's can."""
+    lookalikes: Faces | None = None
+    """What a detector took for faces, such as an animal's or a knot in a branch. Its views are then of these."""
 
 
 def _held_out(data: Path, name: str) -> set[str]:
@@ -74,18 +74,21 @@ def pictures_in(folder: Path) -> list[Path]:
     return [Path(path) for path in expand(folder) if isinstance(path, str)]
 
 
-def labelled(path: Path, known: Faces | None, detector: Detector, cache: Cache, key: str) -> Scene:
-    """The landmarks are model-labelled, by the detector in hand, and so are the faces that are not `known`."""
+def detected(path: Path, detector: Detector, cache: Cache, key: str) -> Faces:
     if (stored := cache.get(key := f"{key} {path.resolve()}")) is None:
         rows = [(face.box, face.landmarks, 0) for face in detector.detect(open_picture(path))]
         cache.put([(key, stored := np.array(rows, FACE).tobytes())])
-    seen = np.frombuffer(stored, FACE)
-    if known is None:
-        return Scene(path, seen)
-    faces, unboxed = known.copy(), []
+    return np.frombuffer(stored, FACE)
+
+
+def with_landmarks(known: Faces, seen: Faces) -> Faces:
+    """The landmarks are model-labelled: they are those of the faces that a detector has `seen`."""
+    faces = known.copy()
     for face in seen:
-        overlap = boxes.iou(face["box"], known["box"])
-        faces["landmarks"][overlap > _SAME_FACE_IOU] = face["landmarks"]
-        unboxed.append(overlap.max(initial=0) < _OTHER_FACE_IOU)
-    is_complete = not np.isnan(known["hidden"]).any() and not known["hidden"].any()  # as WIDER FACE's own labels are
-    return Scene(path, faces if is_complete else np.concatenate([faces, seen[np.array(unboxed, bool)]]))
+        faces["landmarks"][boxes.iou(face["box"], known["box"]) > _SAME_FACE_IOU] = face["landmarks"]
+    return faces
+
+
+def apart_from(known: Faces, seen: Faces) -> Faces:
+    apart = [boxes.iou(face["box"], known["box"]).max(initial=0) < _OTHER_FACE_IOU for face in seen]
+    return seen[np.array(apart, bool)]

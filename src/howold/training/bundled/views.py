@@ -8,13 +8,14 @@ from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from howold.faces import boxes
 from howold.faces.align import FACE_FRAME
+from howold.faces.detector import SECOND_LOOK
 from howold.media import Picture
 from howold.training.bundled.covers import cover
 from howold.training.bundled.scenes import Faces, Scene
 
 SIDE = 256
 _FACE_SIZES = {SIDE: (14, 230), SIDE // 2: (9, 100)}
-_COVERED_SHARE, _BADLY_LIT_SHARE, _AT_EDGE_SHARE = 0.3, 0.15, 0.1
+_COVERED_SHARE, _BADLY_LIT_SHARE, _AT_EDGE_SHARE, _SECOND_LOOK_SHARE = 0.27, 0.12, 0.1, 0.3
 _LEAST_COVERED_SIZE, _LEAST_IN_VIEW = 16, 0.3
 _FEATURES = (np.linspace(0.22, 0.78, 6) + 1j * np.linspace(0.2, 0.82, 6)[:, None]).ravel()  # from brows to chin
 
@@ -29,24 +30,23 @@ def view(scene: Scene, picture: Picture, side: int, textures: Sequence[Image.Ima
 
     def texture() -> Image.Image:
         left, top = rng.integers(SIDE - side + 1, size=2).tolist()
-        return textures[rng.integers(len(textures))].crop((left, top, left + side, top + side))
+        return textures[int(rng.integers(len(textures)))].crop((left, top, left + side, top + side))
 
-    step, origin, subject = _framing(scene, picture, side, rng)
+    subject = _subject(scene, rng)
+    step, origin = _framing(subject, picture, side, rng)
     image, hidden = picture.warp(step, origin, side), Image.new("L", (side, side), 255)
     corners = np.array([0, picture.width, complex(picture.width, picture.height), 1j * picture.height])
     ImageDraw.Draw(hidden).polygon(((corners - origin) / step).view(float).tolist(), fill=0)
     if rng.random() < 0.6 and hidden.getbbox():
         image.paste(texture() if rng.random() < 0.5 else tuple(rng.integers(256, size=3).tolist()), mask=hidden)
 
-    faces = _moved(scene.faces, step, origin)
-    if subject is not None:
-        face = faces[subject]
+    for face in _moved(subject, step, origin):  # a lookalike gets the same, lest a cover alone pass for a face
         can_be_covered = np.isfinite(face["landmarks"]).all() and face["hidden"] == 0
         if can_be_covered and boxes.areas(face["box"]) >= _LEAST_COVERED_SIZE**2 and rng.random() < _COVERED_SHARE:
             cover(image, hidden, *FACE_FRAME.place(face["landmarks"]), texture, rng)
         if rng.random() < _BADLY_LIT_SHARE:
             image = _badly_lit(image, face["box"], rng)
-    faces = _in_view(faces[:0] if scene.false else faces, hidden)
+    faces = _in_view(_moved(scene.faces, step, origin), hidden)
     return _mirrored(image, faces) if rng.random() < 0.5 else View(image, faces)
 
 
@@ -60,25 +60,31 @@ def mosaic(quarters: Sequence[View]) -> View:
     return View(image, np.concatenate(faces))
 
 
-def _framing(
-    scene: Scene, picture: Picture, side: int, rng: np.random.Generator
-) -> tuple[complex, complex, int | None]:
-    """The view's step and origin, as `Picture.warp` takes them, and the face that it is of."""
-    size = np.exp(rng.uniform(*np.log(_FACE_SIZES[side])))
-    if len(scene.faces):
-        sizes = np.sqrt(boxes.areas(scene.faces["box"]))
-        weights = sizes.clip(max=48) ** 2  # a crowd's specks would otherwise crowd out its clear faces
-        subject = int(rng.choice(len(sizes), p=weights / weights.sum()))
-        centre, scale = boxes.centre(scene.faces["box"][subject]), max(sizes[subject] / size, 0.3)
-    else:
-        subject, centre = None, complex(*rng.uniform(0.3, 0.7, 2) * (picture.width, picture.height))
-        scale = max(picture.width, picture.height) / 3 / max(size, 40)
-    kind = rng.random()
-    degrees = rng.normal(0, 6) if kind < 0.58 else rng.uniform(-70, 70) if kind < 0.75 else rng.uniform(-180, 180)
-    step, place = complex(scale * np.exp(1j * np.radians(degrees))), rng.uniform(0.25 * side, 0.75 * side, 2)
+def _subject(scene: Scene, rng: np.random.Generator) -> Faces:
+    """The one face or lookalike that a view is of, or none."""
+    faces = scene.faces if scene.lookalikes is None else scene.lookalikes
+    weights = boxes.areas(faces["box"]).clip(max=48**2)  # a crowd's specks would otherwise crowd out its clear faces
+    return faces[rng.choice(len(faces), 1, p=weights / weights.sum())] if len(faces) else faces
+
+
+def _framing(subject: Faces, picture: Picture, side: int, rng: np.random.Generator) -> tuple[complex, complex]:
+    """The view's step and origin, as `Picture.warp` takes them."""
+    size, kind = np.exp(rng.uniform(*np.log(_FACE_SIZES[side]))), rng.random()
+    degrees = rng.normal(0, 6) if kind < 0.55 else rng.uniform(-70, 70) if kind < 0.73 else rng.uniform(-180, 180)
+    place = rng.uniform(0.25 * side, 0.75 * side, 2)
     if rng.random() < _AT_EDGE_SHARE:
         place[rng.integers(2)] = rng.choice([0, side]) + rng.uniform(-0.1, 0.1) * size
-    return step, centre - step * complex(*place), subject
+    if not len(subject):
+        centre = complex(*rng.uniform(0.3, 0.7, 2) * (picture.width, picture.height))
+        scale = max(picture.width, picture.height) / 3 / max(size, 40)
+    else:
+        (box, landmarks, _), own_size = subject[0], np.sqrt(boxes.areas(subject[0]["box"]))
+        centre, scale = boxes.centre(box), max(own_size / size, 0.3)
+        if side == SECOND_LOOK.side and rng.random() < _SECOND_LOOK_SHARE:  # upright, centred and enlarged
+            roll = np.angle(SECOND_LOOK.place(landmarks)[0], deg=True) if np.isfinite(landmarks).all() else 0
+            scale, degrees, place = own_size / rng.uniform(45, 70), rng.normal(roll, 8), rng.normal(side / 2, 4, 2)
+    step = complex(scale * np.exp(1j * np.radians(degrees)))
+    return step, centre - step * complex(*place)
 
 
 def _moved(faces: Faces, step: complex, origin: complex) -> Faces:
