@@ -61,9 +61,10 @@ def test_neither_a_quick_scan_nor_a_part_of_a_file_can_pass():
 def test_a_stretch_of_frames_that_reads_as_a_minor_is_not_outweighed():
     adult, path = face_aged(50), np.zeros((1, 6))
     people = [
-        howold.Person(adult.box, 0.9, adult.answer, path=path, stretches=(face_aged(age).answer,)) for age in (45, 15)
+        howold.Person(adult.box, 0.9, adult.answer, path=path, stretches=(face_aged(age).answer,))
+        for age in (45, 19, 15)
     ]
-    assert [person.decide(18) for person in people] == ["over", "undetermined"]
+    assert [person.decide(18) for person in people] == ["over", "undetermined", "undetermined"]
 
 
 @pytest.mark.parametrize("kind", [kind for kind in scenes.SPOILERS if "Small" not in kind])

@@ -49,11 +49,13 @@ class Glimpse(NamedTuple):
     frame_size: tuple[int, int]
     face: Detection
     appearance: Appearance
+    is_suspect: bool = False
     crop: Image.Image | None = None
-    """None if the face is too small to judge."""
+    """None if the face is only suspected, or too small to judge."""
     quality: float = 0
     answer: Answer | None = None
     """From this frame alone, where that was asked."""
+    obstacle: str | None = None
 
     @property
     def centre(self) -> complex:
@@ -72,6 +74,8 @@ class Track:
     def __init__(self, first: Glimpse) -> None:
         self.best: list[Glimpse] = []
         self.last = first
+        self.is_suspect = True
+        """Whether no frame has shown it clearly enough to count as a face."""
         self._path = array("d")
         self._velocity = 0j
         self._remembered = deque([first._replace(crop=None)], _REMEMBERED)
@@ -86,6 +90,7 @@ class Track:
         seconds = max(glimpse.time - self.last.time, _LEAST_VELOCITY_SECONDS)
         self._velocity = (glimpse.centre - self.last.centre) / seconds
         self.last = glimpse
+        self.is_suspect &= glimpse.is_suspect
         self._path.extend((glimpse.time, *glimpse.face.box, glimpse.face.score or 0))
         if glimpse.time - self._remembered[-1].time >= _REMEMBER_EVERY_SECONDS:
             self._remember(glimpse)
@@ -141,7 +146,7 @@ class Track:
         self.best.append(glimpse)
         if len(self.best) > BEST_FRAMES:
             closest = min(pairwise(self.best), key=lambda pair: pair[1].time - pair[0].time)
-            worse = min(closest, key=lambda kept: kept.quality)
+            worse = min(closest, key=lambda kept: (not kept.obstacle, kept.quality))
             self.best = [kept for kept in self.best if kept is not worse]
 
     def _keep_youngest(self, answer: Answer) -> None:

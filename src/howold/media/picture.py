@@ -53,10 +53,6 @@ class Picture:
         """Of pixels that are upright already, whatever their tags say."""
         return cls(rgb.size, lambda n: rgb if n == 1 else rgb.reduce(n), to_srgb)
 
-    @property
-    def animated(self) -> bool:
-        return self.unread is not None
-
     def turned(self, quarters: int) -> "Picture":
         """Turned anticlockwise by that many quarters."""
         size = (self.height, self.width) if quarters % 2 else (self.width, self.height)

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from howold.ages import FALSE_ACCEPT_RATE, LEVEL, Answer, Decision, Ruling, Status
 
+_MOST_DOUBT_IN_STRETCH = 0.05  # the youngest of many stretches is young by chance too, so it gets some room
+
 
 class Box(NamedTuple):
     """In whole pixels of the upright picture, from its top left corner."""
@@ -134,8 +136,9 @@ class Person(Face):
 
     def ruling(self, age: float, false_accept_rate: float = FALSE_ACCEPT_RATE) -> Ruling:
         ruling = super().ruling(age, false_accept_rate)
-        if ruling.decision == Decision.OVER and any((one.real.age or 0) < age for one in self.stretches):
-            return Ruling(Decision.UNDETERMINED, f"some frames read as under {age:g}")
+        doubt = max((1 - (one.real.probability_over(age) or 0) for one in self.stretches), default=0)
+        if ruling.decision == Decision.OVER and doubt > max(false_accept_rate, _MOST_DOUBT_IN_STRETCH):
+            return Ruling(Decision.UNDETERMINED, f"some frames could be of someone under {age:g}")
         return ruling
 
     def box_at(self, time: float) -> Box:

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import takewhile
 from threading import Event
 
 from howold.errors import needs_extra
-from howold.faces import Detection, Detector, detail
+from howold.faces import Detection, Detector, detail, obstacle
 from howold.faces.appearance import Appearance
 from howold.faces.track import Glimpse, Track, Tracker, frontality
 from howold.media import Picture
@@ -61,13 +61,12 @@ class PeopleFinder:
             scans = map_in_order(self._scan, samples(frames, self.fps), threads, ahead=2)
             tracks = takewhile(lambda _: not stop.is_set(), _tracks(scans))
             judged = list(map_in_order(partial(self._judge, stop), tracks, self.model.concurrency or threads, ahead=2))
-        people = sorted(filter(None, judged), key=lambda one: (one.first_seen, -one.box.width * one.box.height))
-        small = [Skipped(Box(0, 0, 0, 0), Skip.SMALL)] * (len(judged) - len(people))
+        people = [one for one in judged if isinstance(one, Person)]
         error = "the job was stopped before the end of this video" if stop.is_set() else video.damage
         return Result(
-            people,
+            sorted(people, key=lambda one: (one.first_seen, -one.box.width * one.box.height)),
             file=path_of(source),
-            skipped=small,
+            skipped=[one for one in judged if isinstance(one, Skipped)],
             thorough=self.thorough,
             unread=video.unread,
             error=error,
@@ -75,33 +74,38 @@ class PeopleFinder:
         )
 
     def _scan(self, sample: Sample) -> _Scan:
-        picture = Picture.of(sample.frame.image())
+        picture = sample.frame.picture()
         long_side = max(picture.width, picture.height)
         image, scale = picture.reduced(1 if self.thorough else math.ceil(long_side / _QUICK_SIDE))
-        faces = [_enlarged(face, scale, picture) for face in self.detector.detect(Picture.of(image))]
-        glimpses = [self._glimpse(sample.frame.time, face, picture) for face in faces]
+        faces, suspects = self.detector.search(Picture.of(image))
+        glimpses = [
+            self._glimpse(sample.frame.time, _enlarged(face, scale, picture), picture, is_suspect=number >= len(faces))
+            for number, face in enumerate(faces + suspects)
+        ]
         return _Scan(sample.frame.time, sample.changes, glimpses)
 
-    def _glimpse(self, time: float, face: Detection, picture: Picture) -> Glimpse:
+    def _glimpse(self, time: float, face: Detection, picture: Picture, *, is_suspect: bool) -> Glimpse:
         screened = self.screener.view.crop(picture, face.landmarks)
         appearance = Appearance.of(screened, self.screener.features(screened))
-        glimpse = Glimpse(time, (picture.width, picture.height), face, appearance)
-        if face.size < self.min_size:
+        glimpse = Glimpse(time, (picture.width, picture.height), face, appearance, is_suspect)
+        if is_suspect or face.size < self.min_size:
             return glimpse
         crop = screened if self.model.view == self.screener.view else self.model.view.crop(picture, face.landmarks)
         # A covered face scores lower, a small, dark or blurred one has less detail, and a profile hides half.
         quality = (face.score or 0) ** 4 * detail(crop) * frontality(face)
         answer = self.screener.answer(screened) if self.thorough else None
-        return glimpse._replace(crop=crop, quality=max(quality, _LEAST_QUALITY), answer=answer)
+        quality, unfit = max(quality, _LEAST_QUALITY), obstacle(face, picture)
+        return glimpse._replace(crop=crop, quality=quality, answer=answer, obstacle=unfit)
 
-    def _judge(self, stop: Event, track: Track) -> Person | None:
-        """None if the face was never large enough."""
-        asked = [(self.model.answer(g.crop), g.quality) for g in track.best if g.crop and not stop.is_set()]
+    def _judge(self, stop: Event, track: Track) -> Person | Skipped:
+        """By its frames that show the whole face, if it has any."""
+        frames = [glimpse for glimpse in track.best if not glimpse.obstacle] or track.best
+        asked = [(self.model.answer(g.crop), g.quality) for g in frames if g.crop and not stop.is_set()]
         if not asked:
-            return None
-        face = max(track.best, key=lambda glimpse: glimpse.quality).face
-        answer = pooled(*zip(*asked, strict=True))
-        return Person(Box.around(*face.box), face.score, answer, self.level, path=track.path, stretches=track.stretches)
+            return Skipped(Box.around(*track.last.face.box), Skip.SUSPECTED if track.is_suspect else Skip.SMALL)
+        best, answer = max(frames, key=lambda glimpse: glimpse.quality), pooled(*zip(*asked, strict=True))
+        box, score = Box.around(*best.face.box), best.face.score
+        return Person(box, score, answer, self.level, best.obstacle, path=track.path, stretches=track.stretches)
 
 
 def _tracks(scans: Iterable[_Scan]) -> Iterator[Track]:
@@ -116,4 +120,4 @@ def _tracks(scans: Iterable[_Scan]) -> Iterator[Track]:
 def _enlarged(face: Detection, scale: int, picture: Picture) -> Detection:
     left, top, right, bottom = (edge * scale for edge in face.box)
     box = left, top, min(right, picture.width), min(bottom, picture.height)
-    return Detection(box, face.landmarks * scale, face.score)
+    return replace(face, box=box, landmarks=face.landmarks * scale)

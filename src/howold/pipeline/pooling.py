@@ -20,6 +20,7 @@ def pooled(answers: Sequence[Answer], weights: Sequence[float]) -> Answer:
         next(answer for answer in answers if answer.status == Status.OK),
         real=_mixture([answer.real for answer in answers], weights),
         apparent=_mixture([answer.apparent for answer in answers], weights),
+        uncorrected=_mixture([answer.uncorrected for answer in answers], weights),
         message=f"the model gave no age for {len(failures)} of {len(answers)} frames" if failures else None,
     )
 
