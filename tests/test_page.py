@@ -2,14 +2,15 @@ import re
 import shutil
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from conftest import COLLINS, HOPPER, ROCKET, head
 from PIL import ExifTags, Image
 from playwright.sync_api import expect, sync_playwright
-from test_server import FACE, PATIENCE, TOKEN, Scripted, encoded, group, serving
+from test_server import CLIP, FACE, PATIENCE, TOKEN, Scripted, encoded, group, serving, sure_of
 
 import howold
-from howold.ages import Answer, Status
+from howold.ages import Answer, Distribution, Evidence, Point, Status
 from howold.studies.compare import compare_faces
 
 CHROMIUM = shutil.which("chromium")
@@ -65,7 +66,20 @@ def choose(page, content, name="a.jpg", picker="Photo"):
     field.set_input_files({"name": name, "mimeType": "", "buffer": content})
 
 
-def test_an_age_check_by_keyboard_alone(page, hopper_face):
+def years(age):
+    """As the command prints it."""
+    return f"{round(age, 1):.0f}"
+
+
+def expect_verdict(page, check, limit):
+    words = {"over": f"Passes: {limit} or over", "under": f"Does not pass: under {limit}"}
+    expect(page.locator("#decision h2")).to_have_text(words.get(check.decision, "Does not pass: undetermined"))
+    expect(page.locator("#decision p")).to_contain_text(check.reason, ignore_case=True)
+    expect(page.locator("#decision")).to_be_visible()
+
+
+def test_an_age_check_by_keyboard_alone(page):
+    (hopper_face,) = (check := howold.check(HOPPER, 18)).faces
     for words in ("not proof of age", "non-commercial research only", "Photos go only to the howold server"):
         expect(page.locator("body")).to_contain_text(words)
     with page.expect_file_chooser() as chooser:
@@ -74,12 +88,117 @@ def test_an_age_check_by_keyboard_alone(page, hopper_face):
         expect(page.get_by_role("button", name="Choose a photo")).to_be_focused()
         page.keyboard.press("Enter")
     chooser.value.set_files(HOPPER)
-    expect(page.locator("#age")).to_have_text(f"{hopper_face.age:.0f}")
-    expect(page.locator("#looks")).to_have_text(f"{hopper_face.apparent_age:.0f}")
+    expect(page.locator("#age")).to_have_text(years(hopper_face.age))
+    expect(page.locator("#looks")).to_have_text(years(hopper_face.apparent_age))
     expect(page.locator("#distribution svg")).to_be_visible()
-    for key in ("Tab", "Tab", *["PageUp"] * 5, "ArrowRight"):
+    expect_verdict(page, check, 18)
+    for key in ("Tab", "Tab", "6", "9"):
         page.keyboard.press(key)
-    expect(page.locator("#chance")).to_have_text(f"{hopper_face.probability_over(69):.1%}")
+    expect_verdict(page, howold.check(HOPPER, 69), 69)
+
+
+def test_the_verdict_follows_the_typed_limit(browser):
+    with serving(model := Scripted(sure_of(30))) as client, visiting(browser, client) as page:
+        choose(page, FACE)
+        expect_verdict(page, howold.check(FACE, 18, model), 18)
+        expect(page.locator(".box[data-decision=over]")).to_have_text("✓ 30")
+        model.open.clear()
+        page.get_by_label("Age limit").fill("40")
+        assert not page.locator("#decision").is_visible() and not page.locator(".box").first.is_visible()
+        model.open.set()
+        expect_verdict(page, howold.check(FACE, 40, model), 40)
+        expect(page.locator(".box[data-decision=under]")).to_have_text("✕ 30")
+        for wrong in ("", "0", "17.5", "101"):
+            page.get_by_label("Age limit").fill(wrong)
+            expect(page.get_by_role("alert")).to_have_text("The age limit must be a whole number from 1 to 100.")
+            expect(page.locator("#decision")).to_be_hidden()
+
+
+def test_what_was_not_judged_is_marked_and_named(browser):
+    content = group(100, 18) + CLIP
+    with serving(model := Scripted(sure_of(9))) as client, visiting(browser, client) as page:
+        choose(page, content)
+        expect_verdict(page, check := howold.check(content, 18, model), 18)
+        expect(page.locator("#unjudged")).to_contain_text("Not read: a motion photo's clip.")
+        skipped = page.locator(".box[data-decision=skipped]")
+        expect(skipped).to_have_count(check.faces.skipped_faces)
+        expect(skipped.filter(has_text="too small")).to_have_css("outline-style", "dashed")
+
+
+def test_the_face_that_explains_the_verdict_is_shown_first(browser):
+    class YoungAfterOld(Scripted):
+        def answer(self, crop):
+            return sure_of(9 if np.asarray(crop.convert("HSV"))[..., 1].mean() < 20 else 50)  # the grey face is young
+
+    scene = Image.new("RGB", (400, 220), "gray")
+    scene.paste(head(100), (20, 20))
+    scene.paste(head(70).convert("L"), (240, 20))
+    with serving(YoungAfterOld()) as client, visiting(browser, client) as page:
+        choose(page, encoded(scene))
+        expect(page.locator("#ruling")).to_have_text("Face 2: the face is under 18.")
+        expect(page.get_by_role("button", name="Face 1: over")).to_have_text("✓")
+
+
+def test_a_clip_gets_a_verdict(browser, tmp_path):
+    (path := tmp_path / "a.mp4").write_bytes(CLIP)
+    with serving(model := Scripted(sure_of(9))) as client, visiting(browser, client) as page:
+        choose(page, CLIP, path.name)
+        expect_verdict(page, check := howold.check(path, 18, model), 18)
+        expect(page.locator("#ruling")).to_have_text(f"Face 1, from 0.0 to 0.1 s: {check.rulings[0].reason}.")
+
+
+def test_numbers_are_rounded_as_the_command_rounds_them(browser):
+    with serving(model := Scripted()) as client, visiting(browser, client) as page:
+        for age, shown in [(28.5, "28"), (29.5, "30"), (28.54, "28"), (28.6, "29")]:
+            model.reply = Answer(Point(age), Point(age))
+            choose(page, FACE)
+            expect(page.locator("#age, #looks, .box[data-decision=undetermined]")).to_have_text(
+                [f"? {shown}", shown, shown]
+            )
+        for chance, shown in [(0.9896, "98.9%"), (0.99, "99.0%"), (0.29, "29.0%"), (1, ">99.9%")]:
+            model.reply = Answer(Distribution(np.bincount([10, 30], [1 - chance, chance], 101)))
+            choose(page, FACE)
+            expect(page.locator("#chance")).to_have_text(shown)
+        model.reply = Answer(Point(28.5))
+        page.get_by_role("tab", name="Before and after").click()
+        for side in ("Before", "After"):
+            choose(page, FACE, picker=side)
+        expect(page.locator("#compare .box")).to_have_text(["28", "28"])
+
+
+@pytest.mark.parametrize("scrolled", [0, 9999])
+def test_a_small_phone_shows_the_photo_with_the_verdict_or_error(browser, scrolled):
+    phone = {"viewport": {"width": 375, "height": 553}, "is_mobile": True}
+    with serving(Scripted(sure_of(50, Evidence()))) as client, visiting(browser, client, **phone) as page:
+        expect(page.locator("#tasks")).to_be_visible()
+        for content, part, words in [
+            (HOPPER.read_bytes(), "#decision", "the model lacks evidence to call anyone over 18"),
+            (HOPPER.read_bytes()[:20_000], "#estimate .error", "cut off"),
+        ]:
+            page.evaluate("y => scrollTo(0, y)", scrolled)
+            choose(page, content)
+            expect(page.locator(part)).to_contain_text(words)
+            for shown in (part, "#estimate .stage"):
+                expect(page.locator(shown)).to_be_in_viewport(ratio=0.99)
+
+
+def test_a_right_token_clears_the_error_and_sends_the_photo(browser):
+    with serving(Scripted(), TOKEN) as client, visiting(browser, client) as page:
+
+        def unlock(token):
+            page.get_by_label("Token").fill(token)
+            page.keyboard.press("Enter")
+
+        unlock(TOKEN)
+        expect(page.locator("#tasks")).to_be_visible()
+        # As if the server had been restarted with another token.
+        page.route("**/v1/check?*", lambda route: route.continue_(headers={"Authorization": "Bearer old"}), times=1)
+        choose(page, FACE)
+        unlock("wrong")
+        expect(page.get_by_role("alert")).to_have_text("The token is wrong.")
+        unlock(TOKEN)
+        expect(page.locator("#age")).to_have_text("41")
+        expect(page.get_by_role("alert")).to_have_count(0)
 
 
 def assert_box_lies_on(page, content):
@@ -118,9 +237,9 @@ def test_a_dropped_group_photo_on_a_phone(browser, client):
     with visiting(browser, client, viewport={"width": 320, "height": 640}, is_mobile=True, has_touch=True) as page:
         expect(page.locator("#tasks")).to_be_visible()
         page.evaluate(drop, list(content))
-        expect(page.locator("#age")).to_have_text(f"{faces[0].age:.0f}")
-        page.get_by_role("button", name="Face 2").tap()
-        expect(page.locator("#age")).to_have_text(f"{faces[1].age:.0f}")
+        for number in (2, 1):
+            page.get_by_role("button", name=f"Face {number}:").tap()
+            expect(page.locator("#age")).to_have_text(years(faces[number - 1].age))
         assert page.evaluate("document.documentElement.scrollWidth") == 320
 
 
@@ -136,11 +255,12 @@ def test_a_picture_with_no_age_clears_the_last_one(page):
     choose(page, FACE)
     expect(page.locator("#age")).to_be_visible()
     choose(page, ROCKET.read_bytes())
-    expect(page.get_by_text("No face to judge")).to_be_visible()
+    expect_verdict(page, howold.check(ROCKET, 18), 18)
     expect(page.locator("#age")).to_be_hidden()
     choose(page, b"text", name := "<img src=x>.jpg")
     expect(page.get_by_role("alert")).to_contain_text("Not a picture")
     expect(page.get_by_text(name)).to_be_visible()
+    expect(page.locator("#decision")).to_be_hidden()
 
 
 def test_before_and_after(page):

@@ -15,12 +15,15 @@ from http.client import HTTPResponse
 from io import BytesIO
 
 import httpx
+import numpy as np
 import pytest
 from conftest import COLLINS, COMMAND, HOPPER, ROCKET, ROOT, head, run
 from PIL import Image
+from test_unread import clip
+from test_video import OLD, film, scene
 
 import howold
-from howold.ages import Answer, Point, Status
+from howold.ages import Answer, Distribution, Evidence, HeldOut, Point, Status
 from howold.faces import Framing
 from howold.models import Model
 from howold.parallel import usable_cores
@@ -54,6 +57,13 @@ class Scripted(Model):
         if isinstance(self.reply, Exception):
             raise self.reply
         return self.reply
+
+
+def sure_of(age, evidence=None):
+    """An answer with no doubt, by default from a model that read 40 people of each age exactly."""
+    ages, real = [*range(100)] * 40, Distribution(np.arange(101) == age)
+    evidence = evidence or Evidence([HeldOut("exact", [*range(len(ages))], ages, ages, ages)])
+    return Answer(real, uncorrected=real, evidence=evidence)
 
 
 @contextmanager
@@ -95,22 +105,32 @@ def png_declaring(width, height):
 
 
 FACE = encoded(head(60))
+CLIP = clip(head(64))
+MORE_THAN_A_PICTURE = {
+    "a motion photo's clip": FACE + CLIP,
+    "a second picture": encoded(head(60), "MPO", save_all=True, append_images=[Image.open(COLLINS).resize((99, 99))]),
+    "further frames": encoded(head(60), "PNG", save_all=True, append_images=[head(60).rotate(5)]),
+}
 
 
 def estimate(client, content=FACE, name="a.jpg", headers=None, **options):
     return client.post("/v1/estimate", files={"file": (name, content)}, params=options, headers=headers)
 
 
-def begin_upload(client, framing, body=b""):
+def check(client, content=FACE, name="a.jpg", **options):
+    return client.post("/v1/check", files={"file": (name, content)}, params={"over": 18} | options)
+
+
+def begin_upload(client, framing, body=b"", call="estimate"):
     connection = socket.create_connection((client.base_url.host, client.base_url.port), PATIENCE)
-    lines = ["POST /v1/estimate HTTP/1.1", "Host: localhost", f"Content-Type: {FORM['Content-Type']}", framing]
+    lines = [f"POST /v1/{call} HTTP/1.1", "Host: localhost", f"Content-Type: {FORM['Content-Type']}", framing]
     connection.sendall("\r\n".join([*lines, "", ""]).encode() + body)
     return connection
 
 
-def whole_upload(client, content):
+def whole_upload(client, content, call="estimate"):
     body = OPENING + content + CLOSING
-    return begin_upload(client, f"Content-Length: {len(body)}", body)
+    return begin_upload(client, f"Content-Length: {len(body)}", body, call)
 
 
 def reply_on(connection):
@@ -138,7 +158,9 @@ def test_faces_are_the_commands_rows(client):
 def test_what_was_left_unjudged_is_told(client):
     assert estimate(client, ROCKET.read_bytes()).json()["faces"] == []
     reply = estimate(client, group(100, 40), min_size=60).json()
+    skipped = howold.estimate(group(100, 40), min_size=60).skipped
     assert (len(reply["faces"]), reply["skipped_faces"]) == (1, 1)
+    assert reply["skipped"] == [skipped[0].box._asdict() | {"cause": "small"}]
     animation = encoded(head(60), "GIF", save_all=True, append_images=[head(60).rotate(5)])
     assert estimate(client, animation).json()["first_frame_only"]
 
@@ -147,8 +169,109 @@ def test_an_age_check_finds_distant_faces(client):
     scene = Image.new("RGB", (3000, 1800), "gray")
     scene.paste(head(500))
     scene.paste(head(14), (2000, 900))
-    replies = [estimate(client, encoded(scene), min_size=0, **options) for options in ({}, {"over": 18})]
-    assert [len(reply.json()["faces"]) for reply in replies] == [1, 2]
+    for options in ({"over": 18}, {"over": 18, "thorough": False}):
+        assert len(estimate(client, encoded(scene), min_size=0, **options).json()["faces"]) == 2
+    assert check(client, encoded(scene), min_size=0).json()["faces"] == 2
+
+
+def test_a_check_is_the_commands_row(client, tmp_path):
+    uploads = {"one.jpg": HOPPER.read_bytes(), "none.jpg": ROCKET.read_bytes(), "small.jpg": group(100, 40)}
+    uploads |= {
+        "motion.jpg": FACE + CLIP,
+        "clip.mp4": CLIP,
+        "no suffix": CLIP,
+        "clip.ts": clip(head(64), kind="mpegts"),
+    }
+    uploads |= {"clip.wmv": clip(head(64), kind="asf"), "picture.mp4": FACE}
+    for name, content in uploads.items():
+        (tmp_path / name).write_bytes(content)
+    options = ("--over", 21, "--false-accept-rate", 0.05, "--min-size", 50, "--format", "json")
+    rows = json.loads(run("check", *uploads, *options, cwd=tmp_path).stdout)
+    for row, (name, content) in zip(rows, uploads.items(), strict=True):
+        reply = check(client, content, name, over=21, false_accept_rate=0.05, min_size=50).json()
+        assert {column: reply[column] for column in row} == row and row["status"] != "error"
+        assert (len(reply["judged"]), len(reply["skipped"])) == (row["faces"], row["skipped_faces"])
+
+
+def test_a_check_gives_each_faces_row_and_ruling(client):
+    content = group(100, 80)
+    expected = howold.check(content, 50)
+    judged, rows = check(client, content, over=50).json()["judged"], estimate(client, content, over=50).json()["faces"]
+    assert len(judged) == 2
+    assert judged == [row | ruling._asdict() for row, ruling in zip(rows, expected.rulings, strict=True)]
+
+
+@pytest.mark.parametrize("unread", MORE_THAN_A_PICTURE)
+def test_a_file_with_more_than_its_picture_never_passes(unread):
+    with serving(Scripted(sure_of(50))) as client:
+        checked, estimated = (call(client, MORE_THAN_A_PICTURE[unread], over=18).json() for call in (check, estimate))
+    assert (checked["decision"], checked["faces_over"], checked["unread"]) == ("undetermined", 1, unread)
+    assert unread in checked["reason"] and (estimated["unread"], estimated["first_frame_only"]) == (unread, True)
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "query", "cause"),
+    [
+        (FACE, "a.jpg", "", "over: "),
+        (FACE, "a.jpg", "over=21&over=13", "one age limit"),
+        (FACE, "a.jpg", "over=0", "over: "),
+        (FACE, "a.jpg", "over=18&thorough=false", "no such option"),
+        (FACE[:1500], "a.mp4", "over=18", "picture is damaged"),
+        (b"", "a.mp4", "over=18", "empty"),
+        (b"text", "a.jpg", "over=18", "not a picture"),
+        (b"text", "a.mp4", "over=18", "not a video"),
+        (CLIP[: len(CLIP) // 2], "a.mp4", "over=18", "cut off"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_refused_check_has_no_decision(client, content, name, query, cause):
+    reply = client.post(f"/v1/check?{query}", files={"file": (name, content)})
+    assert reply.status_code == 422 and list(reply.json()) == ["detail"] and cause in reply.text
+
+
+@pytest.fixture(scope="module")
+def cuts(tmp_path_factory):
+    """Forty shots, each of which is a person of its own."""
+    shots = [scene((OLD, 20), backdrop=backdrop) for backdrop in ("black", "white")] * 20
+    return film(tmp_path_factory.mktemp("clips") / "cuts.mkv", shots).read_bytes()
+
+
+def test_a_clip_that_was_read_in_part_never_passes(cuts):
+    with serving(Scripted(sure_of(50))) as client:
+        reply = check(client, cuts[: len(cuts) // 4]).json()
+    assert (reply["decision"], reply["status"]) == ("undetermined", "error") and "cut off" in reply["reason"]
+    assert len(reply["judged"]) == reply["faces"] > 0
+
+
+def test_a_clip_is_refused_at_the_limits(cuts):
+    with serving(model := Scripted(sure_of(50)), clip_time=0.01) as client:
+        reply = check(client, cuts)
+    assert reply.status_code == 422 and "limit of 0.01 s" in reply.text and len(model.calls) < 40
+    with serving(model, pixels=10_000) as client:
+        assert "limit of 0.01 megapixels" in check(client, cuts).json()["detail"]
+
+
+def test_clips_take_turns_and_stop_when_their_client_leaves(cuts):
+    model = Scripted(concurrency=1)
+    model.open.clear()
+    with serving(model, clips_waiting=0) as client:
+        connection = whole_upload(client, cuts, "check?over=18")
+        assert model.entered.acquire(timeout=PATIENCE)
+        assert check(client, CLIP).status_code == 503
+        assert check(client, encoded(Image.new("RGB", (99, 99)))).status_code == 200
+        hang_up(connection)
+        client.get("/health")
+        model.open.set()
+        assert check(client).status_code == 200
+    assert len(model.calls) == 2
+
+
+def test_a_clip_without_the_video_extra_is_refused(client, monkeypatch):
+    monkeypatch.setitem(sys.modules, "av", None)
+    monkeypatch.delitem(sys.modules, "howold.media.video")
+    reply = check(client, CLIP)
+    assert reply.status_code == 415 and 'pip install ".[video]"' in reply.json()["detail"]
+    assert check(client).status_code == 200
 
 
 def test_compare_gives_the_librarys_change(client):
@@ -217,6 +340,7 @@ def test_sixteen_clients_each_get_their_own_answer(client):
 def test_a_large_upload_never_touches_the_disk(client, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))  # so that spooling would fail
     assert estimate(client, FACE + bytes(3_000_000)).json()["faces"]
+    assert check(client, CLIP + struct.pack(">I4s", 3_000_008, b"free") + bytes(3_000_000)).json()["faces"]
 
 
 @pytest.mark.parametrize(
@@ -261,7 +385,7 @@ def test_a_token_guards_the_api_under_any_name():
     with serving(model := Scripted(), TOKEN) as client:
         for given in ("", "Bearer", "Bearer wrong", f"Basic {TOKEN}", "Bearer é".encode()):
             assert estimate(client, headers={"Authorization": given}).status_code == 401
-        assert client.get("/v1/about").status_code == 401 and not model.calls
+        assert check(client).status_code == client.get("/v1/about").status_code == 401 and not model.calls
         assert [client.get(path).status_code for path in ("/", "/health", "/docs")] == [200] * 3
         assert estimate(client, headers={"Authorization": f"Bearer {TOKEN}", "Host": "ages.example"}).status_code == 200
 

@@ -29,9 +29,23 @@ from howold.server.limits import MEGA, Limits
     default=Limits.pixels // MEGA,
     help="In one picture.",
 )
+@click.option(
+    "--max-clip-time",
+    type=click.IntRange(1, 86_400),
+    default=Limits.clip_time,
+    metavar="SECONDS",
+    help="Refuse a clip that takes longer than this to check.",
+)
 @one_model_options
 def serve(
-    host: str, port: int, token: str | None, max_upload: int, max_megapixels: int, model: str, **settings: Any
+    host: str,
+    port: int,
+    token: str | None,
+    max_upload: int,
+    max_megapixels: int,
+    max_clip_time: int,
+    model: str,
+    **settings: Any,
 ) -> None:
     """Serve the HTTP API and the web page until Ctrl-C. No picture is kept or logged."""
     with needs_extra("serve"):
@@ -40,7 +54,7 @@ def serve(
         from howold.server.app import create_app
         from howold.server.listening import listen, server_for, url_of
 
-    limits = Limits(upload_bytes=max_upload * MEGA, pixels=max_megapixels * MEGA)
+    limits = Limits(upload_bytes=max_upload * MEGA, pixels=max_megapixels * MEGA, clip_time=max_clip_time)
     # A GIF takes memory as its header is read, before howold's own check. Pillow refuses at twice this.
     Image.MAX_IMAGE_PIXELS = limits.pixels // 2
     name = Path(model).name if Path(model).is_absolute() else model  # callers need not see this machine's folders

@@ -3,6 +3,8 @@
 from base64 import b64encode
 from dataclasses import asdict
 from io import BytesIO
+from threading import Event
+from typing import Any
 
 from starlette.datastructures import UploadFile
 
@@ -10,8 +12,10 @@ from howold.errors import DataError, PictureError
 from howold.media import Picture, open_picture
 from howold.models import Model
 from howold.pipeline import Estimator, Face, Result
-from howold.pipeline.rows import RowLayout, rounded
-from howold.server.schemas import Compared, Estimated, EstimateOptions, Options
+from howold.pipeline.rows import CheckLayout, RowLayout, rounded
+from howold.server.clips import read_clip
+from howold.server.limits import Limits
+from howold.server.schemas import Checked, CheckOptions, Compared, Estimated, EstimateOptions, Options
 from howold.server.uploads import Files
 from howold.studies.compare import compare_faces
 
@@ -21,11 +25,31 @@ _PREVIEW_SIDE, _PREVIEW_QUALITY = 1280, 85
 def estimated(upload: UploadFile, options: EstimateOptions, model: Model) -> Estimated:
     estimator = Estimator(
         model,
-        thorough=bool(options.over) if options.thorough is None else options.thorough,
+        thorough=options.thorough or bool(options.over),  # or the rows would not tell of every face
         **options.model_dump(include={"level", "cropped", "min_size", "min_score"}),
     )
     layout = RowLayout(tuple(dict.fromkeys(options.over)), options.false_accept_rate, options.distribution)
     return _judge(upload, estimator, layout, options.preview)[1]
+
+
+def checked(upload: UploadFile, options: CheckOptions, model: Model) -> Checked:
+    picture = open_picture(upload.file)
+    result = Estimator(model, level=options.level, min_size=options.min_size, thorough=True).estimate(picture)
+    return _check(upload, result, picture, options)
+
+
+def checked_clip(upload: UploadFile, options: CheckOptions, limits: Limits, model: Model, stop: Event) -> Checked:
+    return _check(upload, *read_clip(upload, options, limits, model, stop), options)
+
+
+def _check(upload: UploadFile, result: Result, picture: Picture, options: CheckOptions) -> Checked:
+    result.file, over, rate = upload.filename, options.over, options.false_accept_rate
+    (row,) = CheckLayout(over, rate).each_row(result)
+    faces = RowLayout((over,), rate, options.distribution, video=result.duration is not None).each_row(result)
+    # A last row that says "no face" or "error" has no ruling, and is left out.
+    judged = [face | ruling._asdict() for face, ruling in zip(faces, result.check(over, rate).rulings, strict=False)]
+    details = {"judged": judged, "duration": rounded(result.duration, 3)}
+    return Checked.model_validate(row | details | _scanned(result, picture, options.preview))
 
 
 def compared(sides: Files, options: Options, model: Model) -> Compared:
@@ -57,14 +81,21 @@ def _judge(upload: UploadFile, estimator: Estimator, layout: RowLayout, preview:
     picture = open_picture(upload.file)
     result = estimator.estimate(picture)
     result.file = upload.filename
+    faces = layout.rows(result) if result else []
     return result, Estimated(
-        faces=layout.rows(result) if result else [],
-        skipped_faces=result.skipped_faces,
-        first_frame_only=result.first_frame_only,
-        width=picture.width,
-        height=picture.height,
-        preview=_preview(picture) if preview else None,
+        faces=faces, first_frame_only=result.first_frame_only, **_scanned(result, picture, preview)
     )
+
+
+def _scanned(result: Result, picture: Picture, preview: bool) -> dict[str, Any]:
+    return {
+        "skipped_faces": result.skipped_faces,
+        "skipped": [box._asdict() | {"cause": cause} for box, cause in result.skipped],
+        "unread": result.unread,
+        "width": picture.width,
+        "height": picture.height,
+        "preview": _preview(picture) if preview else None,
+    }
 
 
 def _preview(picture: Picture) -> str:

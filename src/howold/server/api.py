@@ -4,12 +4,13 @@ from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
+from starlette.exceptions import HTTPException
 
 from howold.models import Model
 from howold.network import bundled
-from howold.server.answers import compared, estimated
+from howold.server.answers import checked, checked_clip, compared, estimated
 from howold.server.limits import Limits
-from howold.server.schemas import About, Compared, Estimated, EstimateOptions, Options, Problem
+from howold.server.schemas import About, Checked, CheckOptions, Compared, Estimated, EstimateOptions, Options, Problem
 from howold.server.uploads import Uploads
 from howold.server.workers import Workers
 
@@ -38,6 +39,16 @@ def api(model: Model, name: str, limits: Limits) -> APIRouter:
         """The age of every face in a picture."""
         async with uploads.read(request, ["file"], most_each=1) as files:
             return await workers.run(request, files["file"], partial(estimated, files["file"][0], options))
+
+    @router.post("/check", openapi_extra=_form(file=_PICTURE))
+    async def check(request: Request, options: Annotated[CheckOptions, Query()]) -> Checked:
+        """Whether everyone in a picture or clip is over an age limit."""
+        if len(request.query_params.getlist("over")) > 1:  # FastAPI would keep only the last
+            raise HTTPException(422, "over: a check takes one age limit")
+        async with uploads.read(request, ["file"], most_each=1) as files:
+            (upload,) = files["file"]
+            jobs = partial(checked, upload, options), partial(checked_clip, upload, options, limits)
+            return await workers.run(request, [upload], *jobs)
 
     @router.post("/compare", openapi_extra=_form(**{side: {"type": "array", "items": _PICTURE} for side in _SIDES}))
     async def compare(request: Request, options: Annotated[Options, Query()]) -> Compared:

@@ -18,5 +18,9 @@ class Limits:
     """Larger pictures take turns, since each may need 10 bytes a pixel."""
     waiting: int = 64
     """Requests that may wait for a worker."""
+    clips_waiting: int = 4
+    """Clips that may wait while another is read."""
+    clip_time: float = 60
+    """Seconds of work after which a clip is refused. Neither its size nor its stated length bounds that work."""
     upload_patience: float = 20
     """Seconds for which an upload may stall."""

@@ -4,13 +4,15 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from howold.ages import AGE_COUNT, FALSE_ACCEPT_RATE, LEVEL
+from howold.ages import AGE_COUNT, FALSE_ACCEPT_RATE, LEVEL, Decision
 from howold.faces import MIN_SCORE
-from howold.pipeline.estimator import MIN_SIZE
+from howold.pipeline.estimator import FPS, MIN_SIZE
+from howold.pipeline.result import Skip
 from howold.pipeline.rows import RowLayout
 from howold.studies.compare import Verdict
 
 _ROW_COLUMNS = ", ".join(RowLayout().columns)
+_AgeLimit = Annotated[int, Field(ge=1, lt=AGE_COUNT)]
 
 
 class _Schema(BaseModel):
@@ -26,34 +28,84 @@ class Options(_Schema):
     """Add an upright JPEG of the picture, which any browser can show."""
 
 
-class EstimateOptions(Options):
-    over: list[Annotated[int, Field(ge=1, lt=AGE_COUNT)]] = Field([], max_length=AGE_COUNT)
-    """Add `over_AGE`, the chance of being this old or older, and `decision_AGE`. May be repeated."""
+class _ScanOptions(Options):
     false_accept_rate: float = Field(FALSE_ACCEPT_RATE, gt=0, lt=0.5)
-    """Decide only when the chance of being wrong is at most this."""
+    """At most this share of people in the five years under the limit are called over it, and vice versa."""
     distribution: bool = False
     """Add the chance of each age from 0 to 100."""
-    thorough: bool | None = None
-    """Also scan at full size, for distant faces. By default, only with `over`."""
-    cropped: bool = False
-    """The picture is one face, even if the detector sees none."""
     min_size: int = Field(MIN_SIZE, ge=0)
     """Smaller faces are counted, not judged."""
+
+
+class EstimateOptions(_ScanOptions):
+    over: list[_AgeLimit] = Field([], max_length=AGE_COUNT)
+    """Add each face's `over_AGE`, the chance of being this old or older, and `decision_AGE`. May be repeated."""
+    thorough: bool = False
+    """Also search for faces that are small for their picture, or unclear. Always so with `over`."""
+    cropped: bool = False
+    """The picture is one face, even if the detector sees none."""
     min_score: float = Field(MIN_SCORE, ge=0, lt=1)
     """The least confidence that counts as a face."""
 
 
-class Estimated(_Schema):
-    faces: list[dict[str, Any]] = Field(description=f"Largest first, as rows of `howold estimate`: {_ROW_COLUMNS}.")
+class CheckOptions(_ScanOptions):
+    over: _AgeLimit
+    """The age limit, such as 18."""
+    fps: float = Field(FPS, ge=0.01, le=1000)
+    """Frames to look at in a second of a clip."""
+
+
+class SkippedFace(_Schema):
+    x: int
+    y: int
+    width: int
+    height: int
+    cause: Skip
+    """`small`: too small to judge. `suspected`: too unclear to judge. `other`: beside a `cropped` picture's subject."""
+
+
+class Scanned(_Schema):
     skipped_faces: int
-    """How many more faces were found but not judged."""
-    first_frame_only: bool
-    """The file has further frames or pages, which were not read."""
+    """How many more faces were found or suspected, but not judged."""
+    skipped: list[SkippedFace]
+    """Where each of those is, and why it was not judged."""
+    unread: str | None
+    """What else the file holds that was not read, such as "a motion photo's clip"."""
     width: int
     """Of the upright picture, in which the boxes lie."""
     height: int
     preview: str | None
-    """A data URL, if it was asked for."""
+    """A data URL, if it was asked for. Of a clip, it shows the first frame."""
+
+
+class Estimated(Scanned):
+    faces: list[dict[str, Any]] = Field(description=f"Largest first, as rows of `howold estimate`: {_ROW_COLUMNS}.")
+    first_frame_only: bool
+    """Whether anything is `unread`."""
+
+
+class _CheckRow(_Schema):
+    file: str | None
+    decision: Decision
+    """`over` if there is a face, every face is over and nothing was left unseen; `under` if any face is under."""
+    reason: str
+    status: str
+    """`ok`, `no_face`, `error` for a clip that could be read only in part, or the way in which the model failed."""
+    limit: int
+    faces: int
+    """How many faces were judged."""
+    faces_over: int
+    faces_under: int
+    faces_undetermined: int
+
+
+class Checked(Scanned, _CheckRow):
+    """A row of `howold check`, and what it rests on. Only a `decision` of `over` is a pass."""
+
+    judged: list[dict[str, Any]]
+    """Each judged face's row of `howold estimate --over`, with its own `decision` and `reason`."""
+    duration: float | None
+    """The seconds of a clip that were read; null for a picture."""
 
 
 class Compared(_Schema):

@@ -2,18 +2,21 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from PIL import Image
 from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from howold.ages import Answer
 from howold.models import Model
 from howold.parallel import usable_cores
+from howold.server.clips import is_clip
 from howold.server.limits import Limits
 from howold.server.pixels import checked_pixels
 from howold.server.refusals import busy
@@ -22,32 +25,68 @@ Outcome = TypeVar("Outcome")
 
 
 class Workers:
-    """Two lanes, so that very large pictures neither add up in memory nor hold up the rest."""
+    """Three lanes, so that clips and very large pictures neither add up in memory nor hold up the rest."""
 
     def __init__(self, model: Model, limits: Limits) -> None:
         self._model, self._limits = model, limits
         threads = max(usable_cores(), model.concurrency or 1)
         self._turns = threading.Semaphore(model.concurrency or threads)
         self._ordinary, self._large = _Lane(threads, limits.waiting), _Lane(1, limits.waiting)
+        self._clips = _Lane(1, limits.clips_waiting)
 
-    async def run(self, request: Request, uploads: Iterable[UploadFile], job: Callable[[Model], Outcome]) -> Outcome:
-        """`job` decodes `uploads` one by one. The request's body must have been read."""
+    async def run(
+        self,
+        request: Request,
+        uploads: Collection[UploadFile],
+        job: Callable[[Model], Outcome],
+        clip_job: Callable[[Model, threading.Event], Outcome] | None = None,
+    ) -> Outcome:
+        """`job` decodes `uploads` one by one. The request's body must have been read.
+
+        For a clip, `clip_job` runs instead, and must end once its event is set.
+        """
         gone = threading.Event()
 
         def work() -> Outcome:
-            return job(_LentModel(self._model, self._turns, gone, crowded=self._ordinary.is_crowded))
+            return job(self._lend(gone))
 
-        def work_unless_large() -> Outcome:
+        def work_if_ordinary() -> Outcome:
+            if clip_job and any(map(is_clip, uploads)):
+                raise _ClipError
             if max(checked_pixels(upload, self._limits) for upload in uploads) > self._limits.large_pixels:
                 raise _LargePictureError
             return work()
 
-        with suppress(_LargePictureError):
-            return await self._ordinary.run(work_unless_large, request, gone)
-        return await self._large.run(work, request, gone)
+        try:
+            return await self._ordinary.run(work_if_ordinary, request, gone)
+        except _LargePictureError:
+            return await self._large.run(work, request, gone)
+        except _ClipError:
+            assert clip_job
+            return await self._clips.run(partial(self._within_time, clip_job, gone), request, gone)
+
+    def _lend(self, gone: threading.Event) -> Model:
+        return _LentModel(self._model, self._turns, gone, crowded=self._ordinary.is_crowded)
+
+    def _within_time(self, job: Callable[[Model, threading.Event], Outcome], stop: threading.Event) -> Outcome:
+        """Running out of time stops the work just as the client's leaving does."""
+        timer = threading.Timer(seconds := self._limits.clip_time, stop.set)
+        timer.start()
+        try:
+            with suppress(ClientDisconnect):
+                outcome = job(self._lend(stop), stop)
+                if not stop.is_set():
+                    return outcome
+        finally:
+            timer.cancel()
+        raise HTTPException(422, f"the clip takes more than the limit of {seconds:g} s to check; send a shorter one")
 
 
 class _LargePictureError(Exception):
+    pass
+
+
+class _ClipError(Exception):
     pass
 
 

@@ -22,7 +22,8 @@ function ask() {
 
 function showChange(answer) {
   for (const [side, picker] of Object.entries({ before, after })) {
-    const boxes = picker.show(answer.pictures[side], (face) => years(face.apparent_age ?? face.age));
+    const marks = ({ faces }) => faces.map((face) => ({ ...face, label: years(face.apparent_age ?? face.age) }));
+    const boxes = picker.show(answer.pictures[side], marks);
     boxes.forEach((box) => box.classList.add("chosen"));
     $(`#${side}`).textContent = answer[side].toFixed(1);
   }

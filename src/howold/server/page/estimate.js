@@ -1,41 +1,80 @@
-// One photo: its faces, and the chosen face's ages.
+// One photo or clip: the server's verdict on all of it, its faces, and the chosen face's ages.
 
 import { upload } from "./api.js";
 import { drawDistribution } from "./charts.js";
 import { $, element } from "./dom.js";
 import { Outcome } from "./outcome.js";
 import { Picker } from "./picker.js";
-import { LEVEL, RANGE, percent, years } from "./words.js";
+import { LEVEL, RANGE, percent, sentence, years } from "./words.js";
 
-// Thorough, because the page always shows an age check.
-const OPTIONS = { level: LEVEL, distribution: true, thorough: true };
 const PORTRAIT_SIDE = 96;
+const TYPING_MILLISECONDS = 400;
+const SIGNS = { over: "✓", under: "✕", undetermined: "?" };
+const CAUSES = { small: "too small", suspected: "unclear" };
 
 const outcome = new Outcome($("#estimate .outcome"));
 export const picker = new Picker($("#estimate .picker"), { onPick: ask, onError: (error) => outcome.complain(error) });
 
-function ask() {
-  $("#unjudged").textContent = "";
-  outcome.follow((signal) => upload("estimate", { file: picker.files }, OPTIONS, signal), showPicture);
+// Only the server decides, so a new limit is a new request.
+$("#limit").oninput = () => picker.files.length && ask({ delay: TYPING_MILLISECONDS, scroll: false });
+
+function ask(manner) {
+  const send = (signal) => {
+    const { validity, valueAsNumber: over, min, max } = $("#limit");
+    if (!validity.valid) throw new Error(`the age limit must be a whole number from ${min} to ${max}`);
+    return upload("check", { file: picker.files }, { over, level: LEVEL, distribution: true }, signal);
+  };
+  outcome.follow(send, showCheck, manner);
 }
 
-function showPicture(picture) {
-  const { faces } = picture;
-  const boxes = picker.show([picture], (face) => years(face.age ?? face.apparent_age));
-  $("#unjudged").textContent = unjudged(picture);
-  if (!faces.length) return outcome.say("No face to judge", "Try a photo in which a face is larger and well lit.");
+function showCheck(check) {
+  const { decision, reason, limit } = check;
+  const verdicts = {
+    over: `Passes: ${limit} or over`,
+    under: `Does not pass: under ${limit}`,
+    undetermined: "Does not pass: undetermined",
+  };
+  $("#decision").dataset.decision = decision;
+  $("#decision .sign").textContent = SIGNS[decision];
+  $("#decision h2").textContent = verdicts[decision];
+  $("#decision p").textContent = sentence(reason);
+  $("#unjudged").textContent = unjudged(check);
+  showFaces(check);
+  $("#spoken").textContent = `${verdicts[decision]}. ${sentence(reason)}`;
+}
 
-  const buttons = faces.map((face) => element("button", { ariaLabel: `Face ${face.face}` }, portrait(face, picture)));
+function showFaces(check) {
+  const { judged, skipped, limit } = check;
+  const isClip = check.duration !== null; // its boxes belong to other frames than the preview
+  const marks = [
+    ...judged.map((face) => ({ ...face, kind: face.decision, label: `${SIGNS[face.decision]} ${ageOf(face)}` })),
+    ...skipped.map((face) => ({ ...face, kind: "skipped", label: CAUSES[face.cause] ?? "not judged" })),
+  ];
+  const boxes = picker.show([check], () => (isClip ? [] : marks));
+  const buttons = judged.map((face) => {
+    const sign = element("span", { className: "sign" }, SIGNS[face.decision]);
+    const likeness = isClip ? String(face.face) : portrait(face, check);
+    const button = element("button", { ariaLabel: `Face ${face.face}: ${face.decision}` }, likeness, sign);
+    button.dataset.decision = face.decision;
+    return button;
+  });
   const choose = (chosen) => {
     boxes.forEach((box, n) => box.classList.toggle("chosen", n === chosen));
     buttons.forEach((button, n) => (button.ariaPressed = n === chosen));
-    showFace(faces[chosen]);
+    showFace(judged[chosen], limit);
   };
-  faces.forEach((_, n) => (boxes[n].onclick = buttons[n].onclick = () => choose(n)));
+  buttons.forEach((button, n) => (button.onclick = () => choose(n)));
+  boxes.slice(0, judged.length).forEach((box, n) => (box.onclick = () => choose(n)));
   $("#faces").replaceChildren(...buttons);
-  $("#faces").hidden = faces.length < 2;
-  choose(0);
+  $("#faces").hidden = judged.length < 2;
+  $("#face").hidden = !judged.length;
+  // The verdict on a lone face says it all.
+  $("#ruling").hidden = judged.length === 1 && !isClip && check.reason.includes(judged[0].reason);
+  // Start with a face that explains the verdict, not with the adult beside a child.
+  if (judged.length) choose(Math.max(judged.findIndex((face) => face.decision === check.decision), 0));
 }
+
+const ageOf = (face) => years(face.age ?? face.apparent_age);
 
 function portrait({ x, y, width, height }, picture) {
   const canvas = element("canvas", { width: PORTRAIT_SIDE, height: PORTRAIT_SIDE });
@@ -49,33 +88,33 @@ function portrait({ x, y, width, height }, picture) {
   return canvas;
 }
 
-function unjudged({ skipped_faces: count, first_frame_only: animated }) {
-  const small = count && `${count} ${count > 1 ? "faces are" : "face is"} too small to judge.`;
-  return [small, animated && "Only the first frame was read."].filter(Boolean).join(" ");
+function unjudged({ skipped_faces: count, unread, duration, reason }) {
+  return [
+    duration !== null && `The picture is the clip's first frame; ${duration.toFixed(1)} seconds were checked.`,
+    count && `Not judged: ${count} face${count > 1 ? "s" : ""}${duration === null ? ", marked with dashes" : ""}.`,
+    unread && !reason.includes(unread) && `Not read: ${unread}.`,
+  ].filter(Boolean).join(" ");
 }
 
-function showFace(face) {
+function showFace(face, limit) {
   const failed = face.status !== "ok";
   const cause = face.message ? `: ${face.message}` : "";
+  const seen = "first_seen" in face ? `, from ${face.first_seen.toFixed(1)} to ${face.last_seen.toFixed(1)} s` : "";
+  $("#ruling").replaceChildren(element("b", {}, `Face ${face.face}${seen}: `), `${face.reason}.`);
   $("#failure").textContent = failed ? `The model gave no age (${face.status})${cause}` : "";
   $("#reading").hidden = failed;
   showAge("#age", face.age, face.age_low, face.age_high);
   showAge("#looks", face.apparent_age, face.apparent_low, face.apparent_high);
-  $("#spoken").textContent = failed ? "" : `Face ${face.face}. ${$("#reading .figures").innerText}`;
-  $("#check").hidden = !face.distribution;
-  ($("#threshold").oninput = () => showChance(face))();
+  $("#spoken").textContent = `${$("#ruling").textContent} ${failed ? "" : $("#reading .figures").innerText}`;
+  drawDistribution($("#distribution"), face.distribution, face.apparent_distribution, limit);
+  const chance = face[`over_${limit}`];
+  $("#odds").hidden = chance === null;
+  $("#odds span").textContent = `Chance that this face is ${limit} or older`;
+  $("#chance").textContent = chance === null ? "" : percent(chance);
 }
 
 function showAge(place, age, low, high) {
   $(place).textContent = years(age);
   const missing = `This model gives ${age === null ? "none" : "no range"}`;
   $(`${place}-range`).textContent = low === null ? missing : `${RANGE}: ${years(low)}–${years(high)}`;
-}
-
-/** Read from the distribution, so that moving the slider asks no model again. */
-function showChance({ distribution, apparent_distribution: apparent }) {
-  const threshold = $("#threshold").valueAsNumber;
-  drawDistribution($("#distribution"), distribution, apparent, threshold);
-  $("#threshold-age").textContent = threshold;
-  $("#chance").value = distribution ? percent(distribution.slice(threshold).reduce((sum, chance) => sum + chance)) : "";
 }

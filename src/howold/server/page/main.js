@@ -10,6 +10,7 @@ async function start(token) {
   try {
     describe(await connect(token));
     lock(false);
+    dispatchEvent(new Event("unlocked"));
     if (token) $("#tabs [aria-selected=true]").focus();
   } catch (error) {
     if (error.status !== 401) $("#unreachable").textContent = sentence(error.message);

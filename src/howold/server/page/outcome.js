@@ -10,37 +10,52 @@ export class Outcome {
     this.root = root;
   }
 
-  /** Shows what `ask(signal)` gives, unless a newer request has replaced it. */
-  async follow(ask, show) {
-    this.#latest.abort();
-    const { signal } = (this.#latest = new AbortController());
-    this.say("Looking…", "", { working: true });
+  /** Shows what `ask(signal)` gives after `delay` milliseconds, unless a newer request has replaced it. */
+  async follow(ask, show, { delay = 0, scroll = true } = {}) {
+    const signal = this.#replace();
+    this.root.classList.add("working");
+    $(".message h2", this.root).textContent = "Looking…";
+    $(".message p", this.root).textContent = "";
+    this.#only(".message");
+    if (delay) await new Promise((resolve) => setTimeout(resolve, delay));
     try {
+      signal.throwIfAborted();
       const answer = await ask(signal);
-      if (signal.aborted) return;
+      signal.throwIfAborted();
       this.#only(".result");
       show(answer);
+      if (scroll) this.#bringIntoView(".result > :first-child");
     } catch (error) {
       if (signal.aborted) return;
-      this.#only(null);
-      this.complain(error);
+      if (error.status !== 401) return this.complain(error, scroll);
+      // The page now asks for the token, and says there what is wrong.
+      addEventListener("unlocked", () => this.follow(ask, show), { once: true, signal });
     }
-    this.root.scrollIntoView({ block: "nearest" });
   }
 
-  say(title, text, { working = false } = {}) {
-    this.#only(".message");
-    this.root.classList.toggle("working", working);
-    $(".message h2", this.root).textContent = title;
-    $(".message p", this.root).textContent = text;
-  }
-
-  complain(error) {
+  /** Takes the place of any result, which could be mistaken for the answer. */
+  complain(error, scroll = true) {
+    this.#replace();
+    this.#only(null);
     $(".error", this.root).textContent = sentence(error.message);
+    if (scroll) this.#bringIntoView(".error");
+  }
+
+  #replace() {
+    this.#latest.abort();
+    this.#latest = new AbortController();
+    return this.#latest.signal;
   }
 
   #only(shown) {
-    $(".error", this.root).textContent = "";
+    $(".error", this.root).textContent = $("#spoken").textContent = "";
     for (const part of [".message", ".result"]) $(part, this.root).hidden = part !== shown;
+  }
+
+  /** Together with the photo, which a phone shows above it. */
+  #bringIntoView(part) {
+    for (const shown of [$(part, this.root), $(".stage", this.root.parentElement)]) {
+      shown.scrollIntoView({ block: "nearest" });
+    }
   }
 }

@@ -15,6 +15,7 @@ export class Picker {
     $(".invitation b", root).textContent = invitation;
     $(".files", root).multiple = several;
     if (several) $(".choose", root).textContent = "Choose photos";
+    if ("clips" in root.dataset) $(".files", root).accept += ",video/*";
     this.stage = $(".stage", root);
 
     this.take = (files) => {
@@ -43,9 +44,9 @@ export class Picker {
     };
   }
 
-  /** Shows the server's upright previews, and returns the boxes of their faces. */
-  show(pictures, label) {
-    this.stage.replaceChildren(...pictures.map((picture) => photo(picture, label)));
+  /** Shows the server's upright previews, with a box for each of `marks(picture)`, and returns the boxes. */
+  show(pictures, marks) {
+    this.stage.replaceChildren(...pictures.map((picture) => photo(picture, marks(picture))));
     return [...this.stage.querySelectorAll(".box")];
   }
 }
@@ -58,9 +59,10 @@ function thumbnail(file) {
   return image;
 }
 
-function photo({ preview, width, height, faces }, label) {
-  const boxes = faces.map((face) => {
-    const box = element("div", { className: "box", ariaHidden: "true" }, element("span", {}, label(face)));
+function photo({ preview, width, height }, marks) {
+  const boxes = marks.map(({ label, kind, ...face }) => {
+    const box = element("div", { className: "box", ariaHidden: "true" }, element("span", {}, label));
+    if (kind) box.dataset.decision = kind;
     const shares = { left: face.x / width, top: face.y / height, width: face.width / width, height: face.height / height };
     for (const [side, share] of Object.entries(shares)) box.style[side] = `${share * 100}%`;
     return box;
