@@ -77,6 +77,9 @@ def bench(
     model answered nothing; the same command then asks only for what is missing.
     """
     showing.prepare(out)
+    if options["false_accept_rate"] and not options["over"]:
+        raise click.UsageError("--false-accept-rate needs --over")
+    options["false_accept_rate"] = options["false_accept_rate"] or Plan.false_accept_rate
     planned = {field.name: options.pop(field.name) for field in fields(Plan) if field.name in options}
     plan = Plan(settings=Settings(**options), **planned)
     dataset = read_and_tell(data, layout)

@@ -29,6 +29,8 @@ def score(
     layout: str | None,
     target: str | None,
     by: tuple[str, ...],
+    over: tuple[int, ...],
+    false_accept_rate: float | None,
     showing: Showing,
 ) -> None:
     """Score anyone's tables of predicted ages, or the folder of a run, with intervals. It asks no model.
@@ -37,4 +39,4 @@ def score(
     """
     showing.prepare(out)
     run = scoring.read_predictions(predictions, read_and_tell(truth, layout) if truth else None, layout)
-    showing.show(scoring.score(run, target, by), out)
+    showing.show(scoring.score(run, target, by, over, false_accept_rate), out)

@@ -11,12 +11,19 @@ from typing import Any
 import click
 
 from howold import scoring
+from howold.ages import FALSE_ACCEPT_RATE
 from howold.cli.labels import LAYOUT_HELP
+from howold.cli.options import share
+from howold.cli.scanning import AGE_LIMIT
 from howold.cli.text import note, prepare_stdout, printable
 from howold.errors import needs_extra
-from howold.report import tables
+from howold.report import contents
 
 _MOST_SAMPLES = 200
+_HOW_CHECKS_COUNT = (
+    "In an age check, intervals are exact, a person counts once at their worst picture, and a picture with no answer "
+    "never passes. A fitted threshold is set on these very people, so confirm it on others."
+)
 
 
 @dataclass(frozen=True)
@@ -44,23 +51,39 @@ class Showing:
             click.echo(json.dumps(scores.as_json(), indent=2, ensure_ascii=False))
         elif self.format == "table":
             click.echo(printable(f"{scores.dataset.name}, {scores.target} ages, with 95% intervals"))
-            for table in tables.for_terminal(scores):
+            for table in contents.for_terminal(scores):
                 click.echo("\n" + "\n".join(map(printable, table.plain())))
         else:
-            click.echo("\n".join(getattr(table, self.format)() for table in tables.for_print(scores)), nl=False)
-        for text in [*scores.notes, *([f"Wrote {out / 'report.html'}"] if out else [])]:
+            click.echo("\n".join(getattr(table, self.format)() for table in contents.for_print(scores)), nl=False)
+        check_notes = [text for check in scores.age_checks for text in check.notes]
+        if scores.age_checks and self.format == "table":
+            note(_HOW_CHECKS_COUNT)
+        for text in [*scores.notes, *check_notes, *([f"Wrote {out / 'report.html'}"] if out else [])]:
             note(text)
-        if silent := [name for name, model in scores.models.items() if not model.answered]:
+        if silent := [name for name in scores.models if not scores.is_scored(name)]:
             note(f"No score for {', '.join(silent)}: no picture was answered.")
             sys.exit(1)
 
 
 def scoring_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives the command `layout`, `target`, `by` and `showing`."""
+    """Gives the command `layout`, `target`, `by`, `over`, `false_accept_rate` and `showing`."""
 
     @click.option("--layout", help=LAYOUT_HELP)
     @click.option("--target", type=click.Choice(["real", "apparent"]), help="Which labels; by default real, if any.")
     @click.option("--by", multiple=True, metavar="COLUMN", help="Also compare errors by this column of the labels.")
+    @click.option(
+        "--over",
+        type=AGE_LIMIT,
+        metavar="AGE",
+        multiple=True,
+        help="Also score each model as an age check at this limit. May be repeated.",
+    )
+    @click.option(
+        "--false-accept-rate",
+        type=share(below=0.5),
+        show_default=str(FALSE_ACCEPT_RATE),
+        help="With --over, the share of people in the five years under the limit who may pass.",
+    )
     @click.option("--format", "format_", type=click.Choice(["table", "json", "markdown", "latex"]), default="table")
     @click.option("--charts", type=click.Choice(["png", "svg", "pdf"]), help="Also save each chart of the report.")
     @click.option(

@@ -15,6 +15,7 @@ from matplotlib.typing import ColorType
 from howold.report.tables import group_labels
 from howold.scoring import Scores, bootstrap
 from howold.scoring.metrics import METRICS, PAPER_METRICS
+from howold.scoring.pass_rates import Rate
 from howold.scoring.scores import CUMULATIVE_YEARS, ModelScore
 
 STYLE: dict[Any, Any] = {
@@ -25,11 +26,12 @@ STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "text.parse_math": False,  # a dollar sign in a model's name is just that
 }
-_WIDTH = 10
+WIDTH = 10
 _MOST_WITH_VARIANTS, _MOST_CHARTED = 6, 10  # there are ten colours
 _HIGHER_IS_BETTER = ("r2", "ccc", "within_5")
 
-Models = list[tuple[str, ModelScore, ColorType]]
+Coloured = tuple[str, ModelScore, ColorType]
+Models = list[Coloured]
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,16 @@ class Chart:
     figure: Figure
 
 
+def coloured_models(scores: Scores) -> dict[str, Coloured]:
+    """Those to chart, by name: the name wrapped for a legend, the scores and a colour."""
+    charted = scores.models if len(scores.models) <= _MOST_WITH_VARIANTS else scores.contenders
+    names = [name for name in charted if scores.is_scored(name)][:_MOST_CHARTED]
+    return {name: (fill(name, 28), charted[name], colormaps["tab10"](n)) for n, name in enumerate(names)}
+
+
 def charts(scores: Scores) -> Iterator[Chart]:
     """Make and save them under `matplotlib.rc_context(STYLE)`."""
-    charted = scores.models if len(scores.models) <= _MOST_WITH_VARIANTS else scores.contenders
-    answered = [(name, model) for name, model in charted.items() if model.answered][:_MOST_CHARTED]
-    models: Models = [(fill(name, 28), model, colormaps["tab10"](n % 10)) for n, (name, model) in enumerate(answered)]
+    models = [(name, model, colour) for name, model, colour in coloured_models(scores).values() if model.answered]
     if not models:
         return
     if scores.ranked_by == "mae":
@@ -64,24 +71,29 @@ def charts(scores: Scores) -> Iterator[Chart]:
         yield Chart(f"by-{column}", f"By {column}, with 95% intervals.{caveat}", _by_group(scores, models, column))
 
 
-def _spread(figures: Sequence[bootstrap.Figure]) -> tuple[np.ndarray, np.ndarray]:
+def error_bars(figures: Sequence[bootstrap.Figure | Rate]) -> tuple[np.ndarray, np.ndarray]:
     """Values, and the distances down and up to their intervals' ends."""
     value, low, high = np.array([(f.value, f.low, f.high) for f in figures], dtype=float).T
     return value, np.array([value - low, high - value]).clip(min=0)
 
 
+def side_by_side(count: int, number: int, models: int) -> np.ndarray:
+    """Where one model's marks go along an axis of `count` labels, so that intervals do not hide one another."""
+    return np.arange(count) + 0.5 * (number - (models - 1) / 2) / models
+
+
 def _bars(models: Models) -> Figure:
-    figure = Figure(figsize=(_WIDTH, 1.6 + 0.6 * len(models)))
+    figure = Figure(figsize=(WIDTH, 1.6 + 0.6 * len(models)))
     names, scores, colours = zip(*models, strict=True)
     for axes, key in zip(figure.subplots(2, 4, sharey=True).flat, PAPER_METRICS, strict=True):
-        value, errors = _spread([score.figures[key] for score in scores])
+        value, errors = error_bars([score.figures[key] for score in scores])
         axes.barh(range(len(names)), value, xerr=errors, color=colours, ecolor="0.2", tick_label=names)
         axes.set(title=METRICS[key].title, ylim=(len(names) - 0.4, -0.6))
     return figure
 
 
 def _radar(models: Models) -> Figure:
-    figure = Figure(figsize=(_WIDTH, 4))
+    figure = Figure(figsize=(WIDTH, 4))
     axes = figure.add_subplot(projection="polar")
     values = np.array([[model.figures[key].value for key in PAPER_METRICS] for _, model, _ in models], dtype=float)
     higher = np.isin(PAPER_METRICS, _HIGHER_IS_BETTER)
@@ -93,14 +105,14 @@ def _radar(models: Models) -> Figure:
     axes.set_xticks(angles[:-1], [METRICS[key].title for key in PAPER_METRICS])
     axes.set(ylim=(0, 1.02), yticklabels=[])
     axes.tick_params(pad=16)
-    _legend(figure, models)
+    model_legend(figure, models)
     return figure
 
 
 def _scatter(models: Models) -> Figure:
     columns = 4 if len(models) in (4, 7, 8) else min(len(models), 3)
     rows = -(-len(models) // columns)
-    figure = Figure(figsize=(_WIDTH, (2.7 if columns == 4 else 3.4) * rows))
+    figure = Figure(figsize=(WIDTH, (2.7 if columns == 4 else 3.4) * rows))
     top = 5 + max(np.nanmax([model.pairs.truth, model.pairs.age]) for _, model, _ in models)
     for number, (name, model, _) in enumerate(models, start=1):
         axes = figure.add_subplot(rows, columns, number, aspect="equal")
@@ -116,20 +128,20 @@ def _scatter(models: Models) -> Figure:
 
 
 def _cumulative(models: Models) -> Figure:
-    figure = Figure(figsize=(_WIDTH, 3.2))
+    figure = Figure(figsize=(WIDTH, 3.2))
     axes = figure.subplots()
     for _, model, colour in models:
         axes.plot(CUMULATIVE_YEARS, model.cumulative, color=colour, marker=".")
     axes.set(xlabel="Error in years, at most", ylabel="Answers %", ylim=(0, 101), xticks=CUMULATIVE_YEARS[::5])
     axes.grid(color="0.92")
-    _legend(figure, models)
+    model_legend(figure, models)
     return figure
 
 
 def _effects(scores: Scores) -> Figure:
-    figure = Figure(figsize=(_WIDTH, 0.9 + 0.3 * len(scores.effects)))
+    figure = Figure(figsize=(WIDTH, 0.9 + 0.3 * len(scores.effects)))
     axes, places = figure.subplots(), range(len(scores.effects))
-    value, errors = _spread([effect.difference for effect in scores.effects])
+    value, errors = error_bars([effect.difference for effect in scores.effects])
     axes.errorbar(value, places, xerr=errors, color="0.15", fmt="o", markersize=4)
     axes.axvline(0, color="0.6", linewidth=0.8)
     axes.set_yticks(places, [fill(effect.first, 80) for effect in scores.effects])
@@ -138,10 +150,10 @@ def _effects(scores: Scores) -> Figure:
 
 
 def _cost(scores: Scores, models: Models) -> Figure:
-    figure = Figure(figsize=(_WIDTH, 3.2))
+    figure = Figure(figsize=(WIDTH, 3.2))
     by_cost, by_time = figure.subplots(1, 2, sharey=True)
     for _, model, colour in models:
-        value, errors = _spread([model.figures[scores.ranked_by]])
+        value, errors = error_bars([model.figures[scores.ranked_by]])
         for axes, amount in ((by_cost, model.predictions.about.cost), (by_time, model.predictions.about.seconds)):
             if amount is not None:
                 axes.errorbar(amount, value, errors, color=colour, fmt="o")
@@ -150,25 +162,25 @@ def _cost(scores: Scores, models: Models) -> Figure:
     by_cost.set_ylabel(METRICS[scores.ranked_by].title)
     by_time.set(xlabel="Median seconds for a face", xscale="log")
     by_time.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}", minor_formatter="")
-    _legend(figure, models)
+    model_legend(figure, models)
     return figure
 
 
 def _by_group(scores: Scores, models: Models, column: str) -> Figure:
     labels, keys = group_labels(scores, column), ["mae", "mbe"] if scores.ranked_by == "mae" else ["exact"]
-    figure = Figure(figsize=(_WIDTH, 3.2))
+    figure = Figure(figsize=(WIDTH, 3.2))
     for axes, key in zip(figure.subplots(1, len(keys), squeeze=False)[0], keys, strict=True):
         for number, (_, model, colour) in enumerate(models):
-            value, errors = _spread([model.groups[column][label][key] for label in labels])
-            places = np.arange(len(labels)) + 0.5 * (number - (len(models) - 1) / 2) / len(models)
+            value, errors = error_bars([model.groups[column][label][key] for label in labels])
+            places = side_by_side(len(labels), number, len(models))
             axes.errorbar(places, value, errors, color=colour, fmt="o", markersize=4)
         axes.set_xticks(range(len(labels)), labels, rotation=35, ha="right", rotation_mode="anchor")
         axes.set(ylabel=METRICS[key].title, xlim=(-0.5, len(labels) - 0.5))
         axes.axhline(0, color="0.6", linewidth=0.8)
-    _legend(figure, models)
+    model_legend(figure, models)
     return figure
 
 
-def _legend(figure: Figure, models: Models) -> None:
+def model_legend(figure: Figure, models: Models) -> None:
     swatches = [Patch(color=colour) for _, _, colour in models]
     figure.legend(swatches, [name for name, _, _ in models], loc="outside right upper")

@@ -9,8 +9,9 @@ import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from howold import __version__
-from howold.report import tables
+from howold.report import check_tables, contents, tables
 from howold.report.charts import STYLE, Chart, charts
+from howold.report.check_charts import check_charts
 from howold.report.published import quoted_table
 from howold.report.samples import sample_faces
 from howold.scoring import Scores
@@ -22,18 +23,31 @@ from howold.scoring.metrics import METRICS
 def write_report(scores: Scores, folder: Path, chart_format: str | None = None, faces: int = 0) -> None:
     """With `chart_format`, each chart is also saved on its own. `faces` of the pictures go into the page."""
     files: dict[str, str | bytes] = {}
-    pictures = []
+
+    def drawn(chart: Chart) -> tuple[str, str]:
+        url = _data_url(chart)
+        if chart_format:
+            chart.figure.savefig(file := BytesIO(), format=chart_format, dpi=200)
+            files[f"{chart.name}.{chart_format}"] = file.getvalue()
+        return chart.caption, url
+
     with matplotlib.rc_context(STYLE):
-        for chart in charts(scores):
-            pictures.append((chart.caption, _data_url(chart)))
-            if chart_format:
-                chart.figure.savefig(file := BytesIO(), format=chart_format, dpi=200)
-                files[f"{chart.name}.{chart_format}"] = file.getvalue()
+        pictures = [drawn(chart) for chart in charts(scores)]
+        checks = [
+            {
+                "check": check,
+                "pictures": [drawn(chart) for chart in check_charts(scores, check)],
+                "tables": check_tables.check_tables(scores, check)
+                + [check_tables.by_age(scores, check, column) for column in check_tables.columns(check)],
+            }
+            for check in scores.age_checks
+        ]
     templates = Environment(loader=PackageLoader("howold.report", ""), autoescape=True, undefined=StrictUndefined)
     page = templates.get_template("page.html").render(
         scores=scores,
         ranking=METRICS[scores.ranked_by].title,
-        boards=tables.leaderboards(scores),
+        boards=[] if scores.has_only_decisions else tables.leaderboards(scores),
+        checks=checks,
         duels=tables.comparisons(scores),
         effects=tables.effects(scores),
         costs=tables.costs(scores),
@@ -47,11 +61,11 @@ def write_report(scores: Scores, folder: Path, chart_format: str | None = None, 
     )
     files |= {
         "metrics.json": json.dumps(scores.as_json(), indent=2, ensure_ascii=False) + "\n",
-        "tables.md": "\n".join(table.markdown() for table in tables.for_print(scores)),
-        "tables.tex": "\n".join(table.latex() for table in tables.for_print(scores)),
+        "tables.md": "\n".join(table.markdown() for table in contents.for_print(scores)),
+        "tables.tex": "\n".join(table.latex() for table in contents.for_print(scores)),
         "report.html": page,
     }
-    save_report(files, folder, scores.dataset, answered=any(model.answered for model in scores.models.values()))
+    save_report(files, folder, scores.dataset, answered=any(map(scores.is_scored, scores.models)))
 
 
 def _prompts(scores: Scores) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -182,24 +182,6 @@ def costs(scores: Scores) -> TextTable:
         if (about := model.predictions.about).view or about.seconds
     ]
     return TextTable("Time and cost", ["Model", "Shown", "Median seconds", "Cost of 1,000 faces"], rows)
-
-
-def _details(scores: Scores) -> list[TextTable]:
-    tables = [comparisons(scores), effects(scores), costs(scores), *(by_group(scores, column) for column in scores.by)]
-    return [table for table in tables if table.rows]
-
-
-def for_print(scores: Scores) -> list[TextTable]:
-    return leaderboards(scores) + _details(scores)
-
-
-def for_terminal(scores: Scores) -> list[TextTable]:
-    side_by_side = metrics(replace(scores, models=scores.contenders)).transposed()
-    return [
-        ranking(scores),
-        *[side_by_side] * (len(side_by_side.rows) > 0 and len(scores.contenders) <= 6),
-        *_details(scores),
-    ]
 
 
 def by_group(scores: Scores, column: str) -> TextTable:

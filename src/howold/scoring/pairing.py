@@ -33,15 +33,19 @@ def kind_given(predictions: Predictions, wanted: str) -> str:
     return wanted if wanted in given or not given else given[0]
 
 
+def label_ends(dataset: DataSet, target: str) -> Array:
+    """[2, samples]: the youngest and the oldest that each label allows, which differ only for a band."""
+    truth = _array(sample.label(target) for sample in dataset.samples)
+    bands = [_array(sample.band and sample.band[end] for sample in dataset.samples) for end in (0, 1)]
+    return np.where(np.isnan(truth) & (target == "real"), bands, truth)
+
+
 def pair(dataset: DataSet, predictions: Predictions, target: str) -> Pairs:
     samples = dataset.samples
     age, low, high = getattr(predictions, kind_given(predictions, target)).T
     apparent_truth = _array(sample.apparent_age for sample in samples)
     truth = _array(sample.label(target) for sample in samples)
-    youngest, oldest = (
-        np.where(np.isnan(truth) & (target == "real"), _array(s.band and s.band[end] for s in samples), truth)
-        for end in (0, 1)
-    )
+    youngest, oldest = label_ends(dataset, target)
     # Only a real age, or a band that lies wholly on one side, says who is a minor.
     is_minor = np.select([oldest < LEGAL_AGE, youngest >= LEGAL_AGE], [1, 0], np.nan)
     return Pairs(

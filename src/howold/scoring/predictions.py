@@ -11,26 +11,29 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from howold.ages import AGE_COUNT, Decision
 from howold.datasets import DataSet
 from howold.datasets.named import check_against_names
-from howold.datasets.table import FILE_HEADINGS, Columns, Row, Table, number, read_table
+from howold.datasets.table import FILE_HEADINGS, Columns, Row, Table, given, number, read_table
 from howold.datasets.tabled import PERSON_HEADINGS, TRUE_AGE_HEADINGS, labels_of
 from howold.errors import DataError
 from howold.media.formats import SUFFIXES
 from howold.pipeline.rows import AGE_COLUMNS
-from howold.scoring.run import Predictions, Run, load_run
+from howold.scoring.run import Decisions, Predictions, Run, load_run
 
 _PREDICTED = ("predicted_age", "prediction", "predicted", "pred_age", "age_pred", "age_predicted", "estimated_age")
+_DECISION_COLUMNS = {f"decision_{limit}": limit for limit in range(1, AGE_COUNT)}
 _COLUMNS: Columns = {
     "file": FILE_HEADINGS,
     "age": (*_PREDICTED, "age"),
     "apparent_age": ("predicted_apparent_age", "apparent_age"),
     "true_age": TRUE_AGE_HEADINGS,
     "person": PERSON_HEADINGS,
+    **{column: (column,) for column in ("decision", *_DECISION_COLUMNS)},
 }
 _COULD_BE_AN_ESTIMATE = re.compile(r"pred|estim|guess|output|(^|_)age($|_)")
 _LABELS = {"true_age": "age", "true_apparent_age": "apparent_age"}
-_OF_THE_ANSWER = {*AGE_COLUMNS, "model", "status", "message", "face"}
+_OF_THE_ANSWER = {*AGE_COLUMNS, *_DECISION_COLUMNS, "model", "status", "message", "face"}
 _ANSWERED = ("ok", "answered", "success")
 # A regressor may stray a little outside real ages, but -1 and 999 are how failures get written as numbers.
 _LOWEST, _HIGHEST = -0.99, 150
@@ -60,8 +63,13 @@ def read_predictions(paths: Sequence[Path], truth: DataSet | None = None, layout
 def _read(path: Path) -> Table:
     """A plain `age` or `apparent_age` could as well be a label, and scoring labels gives a perfect score."""
     table = read_table(path, _COLUMNS, headless={2: ("file", "age")})
-    if not {"age", "apparent_age"} & set(table.columns):
-        raise DataError(f"{path} has no column named age or prediction; it has {', '.join(table.columns)}")
+    if {"decision", "limit"} <= set(table.columns):
+        table = _with_a_column_for_each_limit(table)
+    if not {"age", "apparent_age", *_DECISION_COLUMNS} & set(table.columns):
+        raise DataError(
+            f"{path} has no column named age or prediction, nor a decision with its limit; "
+            f"it has {', '.join(table.columns)}"
+        )
     if set(AGE_COLUMNS) <= set(table.headings.values()):  # as howold writes them
         return table
     if table.headings.get("age") == "age":
@@ -71,6 +79,21 @@ def _read(path: Path) -> Table:
     elif "age" in table.columns and table.headings.get("apparent_age") == "apparent_age":
         return _with_columns(table, {name: name for name in table.columns} | {"apparent_age": "true_apparent_age"})
     return table
+
+
+def _with_a_column_for_each_limit(table: Table) -> Table:
+    """From `decision` and `limit`, as `howold check` writes them, to `decision_18`, as `howold estimate` does."""
+
+    def moved(row: Row) -> Row:
+        if not given(row, "decision"):
+            return row
+        if (limit := number(row, "limit", 1, AGE_COUNT - 1)) is None or limit % 1:
+            raise ValueError("a decision needs its limit, in whole years")
+        return row | {f"decision_{limit:g}": row["decision"]}
+
+    rows = dict(zip(table.rows, table.each(moved), strict=True))
+    added = [column for column in _DECISION_COLUMNS if any(column in row for row in rows.values())]
+    return replace(table, columns=list(dict.fromkeys([*table.columns, *added])), rows=rows)
 
 
 def _with_columns(table: Table, names: dict[str, str]) -> Table:
@@ -102,6 +125,7 @@ def _add(run: Run, table: Table, default_name: str) -> None:
     finder, count = _Finder(run.dataset), len(run.dataset.samples)
     values: dict[str, NDArray[np.float64]] = defaultdict(lambda: np.full((count, len(AGE_COLUMNS)), np.nan))
     statuses: dict[str, dict[int, str]] = defaultdict(dict)
+    answered: dict[str, dict[int, Row]] = defaultdict(dict)
     unlabelled, further_faces = [], []
 
     def read(row: Row) -> None:
@@ -122,6 +146,7 @@ def _add(run: Run, table: Table, default_name: str) -> None:
             ]
             if any(answers[index, low] > answers[index, low + 1] for low in (1, 4)):
                 raise ValueError("an interval's low end is above its high end")
+            answered[model][index] = row
             seen[index] = "empty"  # shown only where the wanted age is missing
         return None
 
@@ -133,7 +158,12 @@ def _add(run: Run, table: Table, default_name: str) -> None:
         if model in run.models:
             raise DataError(f"the model {model} is in more than one table")
         reasons = [statuses[model].get(index, "missing") for index in range(count)]
-        run.models[model] = Predictions(answers[:, :3], answers[:, 3:], reasons)
+        rows = [answered[model].get(index, {}) for index in range(count)]
+        limits = [_DECISION_COLUMNS[column] for column in table.columns if column in _DECISION_COLUMNS]
+        decisions = {limit: own for limit in limits if any((own := _decisions(rows, limit)).values)}
+        run.models[model] = Predictions(answers[:, :3], answers[:, 3:], reasons, decisions=decisions)
+    if "decision" in table.columns and "limit" not in table.columns:
+        run.notes.append(f"The decisions in {table.path.name} are not scored, because it has no limit column.")
     if unlabelled:
         run.notes.append(
             f"Rows of {table.path.name} with no label, not scored: {len(unlabelled)}, such as {unlabelled[0]}."
@@ -142,6 +172,16 @@ def _add(run: Run, table: Table, default_name: str) -> None:
         run.notes.append(
             f"Pictures in {table.path.name} with several faces: {len(set(further_faces))}. The largest is scored."
         )
+
+
+def _decisions(rows: Sequence[Row], limit: int) -> Decisions:
+    values = [(given(row, f"decision_{limit}") or "").lower() for row in rows]
+    if Decision.OVER in values:
+        return Decisions(values)
+    # In howold's own rows, a model without evidence says so.
+    lack = re.compile(rf"the model lacks evidence to call anyone over {limit} [^;]*")
+    found = (lack.search(row.get("reason") or row.get("message", "")) for row in rows)
+    return Decisions(values, lack=next((match[0] for match in found if match), None))
 
 
 class _Finder:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howold import __version__
+from howold.ages import FALSE_ACCEPT_RATE
 from howold.datasets import DataSet, Sample
 from howold.errors import DataError
 
@@ -34,6 +35,18 @@ class About:
 
 
 @dataclass(frozen=True)
+class Decisions:
+    """A model's own age checks at one limit."""
+
+    values: list[str]
+    """For each sample; empty where there is no answer."""
+    rate: float | None = None
+    """The false-accept rate that they were made for, if that is known."""
+    lack: str | None = None
+    """Why the model can pass nobody, if it cannot."""
+
+
+@dataclass(frozen=True)
 class Predictions:
     """One model's answers, in the order of the data set's samples. What it did not give is NaN."""
 
@@ -44,9 +57,12 @@ class Predictions:
     """Why there is no answer, where there is none."""
     replies: list[str] | None = None
     about: About = field(default_factory=About)
+    decisions: dict[int, Decisions] = field(default_factory=dict)
+    """By age limit."""
 
     @property
     def answered(self) -> bool:
+        """Whether it gave any age."""
         return not (np.isnan(self.real).all() and np.isnan(self.apparent).all())
 
 
@@ -58,6 +74,9 @@ class Run:
     target: str | None = None
     by: list[str] = field(default_factory=list)
     settings: dict[str, object] = field(default_factory=dict)
+    over: list[int] = field(default_factory=list)
+    """The age limits to report on."""
+    false_accept_rate: float = FALSE_ACCEPT_RATE
 
 
 def run_json(run: Run) -> str:
@@ -90,9 +109,11 @@ def load_run(folder: Path) -> Run:
                 model["statuses"],
                 model["replies"],
                 About(**model["about"]),
+                {int(limit): Decisions(**own) for limit, own in model.get("decisions", {}).items()},
             )
             for name, model in record["models"].items()
         }
-        return Run(dataset, models, record["notes"], record["target"], record["by"], record["settings"])
+        checks = {key: record[key] for key in ("over", "false_accept_rate") if key in record}  # 0.1.0 had neither
+        return Run(dataset, models, record["notes"], record["target"], record["by"], record["settings"], **checks)
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(f"cannot read {path}: {error}") from error

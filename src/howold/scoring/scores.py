@@ -9,8 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from howold.ages.evidence import check_limit
 from howold.datasets import DataSet
 from howold.datasets.table import heading
+from howold.errors import DataError
+from howold.scoring.age_checks import AgeCheck, age_check
 from howold.scoring.bootstrap import Figure, People, count_people, holm, number_people, p_value, resampled_means
 from howold.scoring.groups import Groups, groupings
 from howold.scoring.metrics import METRICS, Array, Metric, Pairs, terms, within
@@ -61,6 +64,15 @@ class Scores:
     notes: list[str]
     by: list[str]
     """The groupings that the user asked for."""
+    age_checks: list[AgeCheck]
+
+    def is_scored(self, name: str) -> bool:
+        """Whether that model gave an age, or a decision at one of the limits."""
+        return bool(self.models[name].answered) or any(check.models[name].rules for check in self.age_checks)
+
+    @property
+    def has_only_decisions(self) -> bool:
+        return not any(model.answered for model in self.models.values()) and any(map(self.is_scored, self.models))
 
     @property
     def contenders(self) -> dict[str, ModelScore]:
@@ -106,12 +118,26 @@ class Scores:
             "versions": about.versions,
             "median_seconds": about.seconds,
             "cost_per_1000": about.cost,
+            "age_checks": {str(check.limit): check.as_json(name) for check in self.age_checks},
         }
 
 
-def score(run: Run, target: str | None = None, by: Sequence[str] = ()) -> Scores:
-    """`target` is the kind of label to score against: by default real ages, if the data set has any."""
-    dataset = run.dataset
+def score(
+    run: Run,
+    target: str | None = None,
+    by: Sequence[str] = (),
+    over: Sequence[int] = (),
+    false_accept_rate: float | None = None,
+) -> Scores:
+    """`target` is the kind of label to score against: by default real ages, if the data set has any.
+
+    Each model is also scored as an age check at the limits `over`. Those and the rate are by default the run's.
+    """
+    dataset, limits, rate = run.dataset, _limits(run, over), false_accept_rate or run.false_accept_rate
+    if false_accept_rate and not limits:
+        raise DataError("--false-accept-rate needs --over")
+    for limit in limits:
+        check_limit(limit, rate)
     target, by = choose_target(dataset, target or run.target), list(dict.fromkeys([*run.by, *by]))
     asked = np.array([has_label(sample, target) for sample in dataset.samples])
     pairs = {name: pair(dataset, predictions, target) for name, predictions in run.models.items()}
@@ -132,6 +158,9 @@ def score(run: Run, target: str | None = None, by: Sequence[str] = ()) -> Scores
         on_common = overall["common"][ranked_by]
         answered = overall["all"][ranked_by].n
         unanswered = asked & np.isnan(pairs[name].age)
+        if not run.models[name].answered:  # a table of decisions owes no age
+            for own in run.models[name].decisions.values():
+                unanswered &= np.array(own.values) == ""
         failures = dict(Counter(compress(run.models[name].statuses, unanswered)))
         models[name] = ModelScore(
             run.models[name],
@@ -149,6 +178,7 @@ def score(run: Run, target: str | None = None, by: Sequence[str] = ()) -> Scores
     duels += [(name, baseline) for name, baseline in baselines.items() if baseline]
     comparisons = _compare(duels, ranking, METRICS[ranked_by], people)
     notes = [*dataset.notes, *run.notes, *_warnings(models, ranked_by), *_caveats(run, target, int((~asked).sum()))]
+    not_by_age = {column: members for column, members in groups.items() if column != "age"}
     return Scores(
         dataset,
         target,
@@ -158,7 +188,14 @@ def score(run: Run, target: str | None = None, by: Sequence[str] = ()) -> Scores
         comparisons,
         notes,
         [heading(column) for column in by],
+        [age_check(run, limit, rate, people, not_by_age) for limit in limits],
     )
+
+
+def _limits(run: Run, asked: Sequence[int]) -> list[int]:
+    """A table of decisions with no age can be scored only as an age check, so its limits need no asking."""
+    implied = [limit for model in run.models.values() if not model.answered for limit in model.decisions]
+    return sorted(set(asked or run.over or implied))
 
 
 def _under_baselines(best_first: list[str], baselines: dict[str, str | None]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from howold.ages.correction import FEWEST_ANSWERS
+from howold.ages.evidence import check_limit
 from howold.datasets import DataSet
 from howold.errors import DataError, ModelError, StoppedError
 from howold.models import DEFAULT, Model
@@ -15,6 +16,7 @@ from howold.models.calls.ledger import Ledger
 from howold.models.onnx_model import bundled_model
 from howold.models.registry import open_model
 from howold.parallel import map_in_order
+from howold.scoring.age_checks import check_real_ages
 from howold.scoring.folder import check_folder, save_run
 from howold.scoring.groups import check_groupings
 from howold.scoring.pairing import choose_target
@@ -43,6 +45,9 @@ class Bench:
         check_folder(folder, data, "bench")
         check_groupings(data, [*plan.by, *plan.calibrate_by])
         check_groupings(train or data, plan.calibrate_by)
+        for limit in plan.over:
+            check_limit(limit, plan.false_accept_rate)
+            check_real_ages(data)
 
         if not dry:
             folder.mkdir(parents=True, exist_ok=True)
@@ -85,6 +90,8 @@ class Bench:
             self._target,
             [*self._plan.by, *(QUALITIES if self._plan.quality else ())],
             asdict(self._plan),
+            list(self._plan.over),
+            self._plan.false_accept_rate,
         )
         save_run(run, predictions_csv(entries, run.dataset), self._folder, "bench")
         return run

@@ -3,18 +3,20 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from howold.ages import Status
+from PIL import Image
+
+from howold.ages import Answer, Decision, Status
 from howold.errors import DataError, PictureError
 from howold.models import Model
 from howold.models.asked import AskedModel
 from howold.models.backend import Example, Question
 from howold.parallel import map_in_order
-from howold.scoring.run import About
+from howold.scoring.run import About, Decisions
 from howold.studies.bench.entries import Entry, Outcome
 from howold.studies.bench.plan import Plan, Variant
 from howold.studies.bench.selection import Selection
@@ -42,6 +44,7 @@ class Bill:
 class Contestant:
     def __init__(self, name: str, model: Model, plan: Plan, selection: Selection, target: str) -> None:
         self.name, self.model, self._selection, self._target = name, model, selection, target
+        self._limits, self._rate = sorted(set(plan.over)), plan.false_accept_rate
         self.asked = model if isinstance(model, AskedModel) else None
         # A model file is asked as it was fitted: about the face, and with its own prompt.
         free = self.asked if self.asked and not self.asked.wrapper else None
@@ -88,17 +91,18 @@ class Contestant:
         def outcome(job: Job) -> Outcome:
             start = time.perf_counter()
             try:
-                question = self._question(job)
+                picture, obstacle = self._shower.with_obstacle(job.path, job.variant.degradation)
+                question = self._question_about(picture, job.variant)
             except PictureError as error:
                 return Outcome("error", message=str(error))
             if not question:
                 return Outcome("no_face")
             if not self.asked:
-                return Outcome.of(self.model.answer(question.picture), time.perf_counter() - start)
-            if not excuse:
-                return Outcome.of_exchange(self.asked.ask(question))
-            exchange = self.asked.recall(question)
-            return Outcome.of_exchange(exchange) if exchange else Outcome(Status.FAILED, message=excuse(question))
+                answer = self.model.answer(question.picture)
+                return self._decided(Outcome.of(answer, time.perf_counter() - start), answer, obstacle)
+            if exchange := self.asked.recall(question) if excuse else self.asked.ask(question):
+                return self._decided(Outcome.of_exchange(exchange), exchange.answer, obstacle)
+            return Outcome(Status.FAILED, message=excuse(question) if excuse else None)
 
         def interrupt() -> None:
             self.model.interrupt()
@@ -120,14 +124,29 @@ class Contestant:
                     cost=None if self.model.is_paid else 0,
                     exposure_known=self.model.exposure_known,
                 ),
-                outcomes[number :: len(self.variants)],
+                own := outcomes[number :: len(self.variants)],
+                {limit: self._decisions(own, limit) for limit in self._limits},
             )
             for number, variant in enumerate(self.variants)
         ]
 
+    def _decided(self, outcome: Outcome, answer: Answer, obstacle: str | None) -> Outcome:
+        if not self._limits or answer.status != Status.OK:
+            return outcome
+        decisions = {
+            limit: Decision.UNDETERMINED if obstacle else answer.ruling(limit, self._rate).decision
+            for limit in self._limits
+        }
+        return replace(outcome, decisions=decisions)
+
+    def _decisions(self, outcomes: list[Outcome], limit: int) -> Decisions:
+        values = [outcome.decisions[limit] if outcome.decisions else "" for outcome in outcomes]
+        return Decisions(values, self._rate, self.model.evidence.lack(Decision.OVER, limit, self._rate))
+
     def _question(self, job: Job) -> Question | None:
-        variant = job.variant
-        picture = self._shower.show(job.path, variant.degradation)
+        return self._question_about(self._shower.show(job.path, job.variant.degradation), job.variant)
+
+    def _question_about(self, picture: Image.Image | None, variant: Variant) -> Question | None:
         examples = self._examples[variant.shots] if variant.shots else ()
         return Question(picture, variant.prompt.text, examples, variant.repeat) if picture else None
 

@@ -4,16 +4,16 @@ import csv
 import io
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from howold.ages import LEVEL, Answer
+from howold.ages import LEVEL, Answer, Decision
 from howold.datasets import DataSet, Sample
 from howold.models.asked import Exchange
 from howold.pipeline.rows import AGE_COLUMNS, ages_of, rounded
 from howold.pipeline.spreadsheet import spreadsheet_path, spreadsheet_text
-from howold.scoring.run import About, Predictions
+from howold.scoring.run import About, Decisions, Predictions
 
 _LONGEST_REPLY = 2000  # the store has the rest
 _LABEL_COLUMNS = ("true_age", "true_apparent_age", "apparent_std", "person")
@@ -32,6 +32,8 @@ class Outcome:
     tokens_out: float | None = None
     cost: float | None = None
     version: str | None = None
+    decisions: dict[int, Decision] | None = None
+    """By age limit."""
 
     @classmethod
     def of(cls, answer: Answer, seconds: float | None = None) -> "Outcome":
@@ -69,6 +71,7 @@ class Entry:
     name: str
     about: About
     outcomes: list[Outcome]
+    decisions: dict[int, Decisions] = field(default_factory=dict)
 
     def predictions(self) -> Predictions:
         ages = np.array([outcome.ages for outcome in self.outcomes], float)
@@ -82,12 +85,13 @@ class Entry:
         )
         replies = [outcome.reply or "" for outcome in self.outcomes]
         statuses = [outcome.status for outcome in self.outcomes]
-        return Predictions(ages[:, :3], ages[:, 3:], statuses, replies if any(replies) else None, about)
+        return Predictions(ages[:, :3], ages[:, 3:], statuses, replies if any(replies) else None, about, self.decisions)
 
 
 def predictions_csv(entries: Sequence[Entry], dataset: DataSet) -> str:
     """One row for each entry and picture, which `howold score` reads as it does anyone's."""
-    ours = ["model", "file", "status", *AGE_COLUMNS, *_LABEL_COLUMNS]
+    limits = sorted({limit for entry in entries for limit in entry.decisions})
+    ours = ["model", "file", "status", *AGE_COLUMNS, *(f"decision_{limit}" for limit in limits), *_LABEL_COLUMNS]
     groups = dataset.group_columns
     headings = [f"{column}_label" if column in (*ours, *_CALL_COLUMNS) else column for column in groups]
 
@@ -99,8 +103,10 @@ def predictions_csv(entries: Sequence[Entry], dataset: DataSet) -> str:
     writer = csv.writer(text := io.StringIO())
     writer.writerow([*ours, *headings, *_CALL_COLUMNS])
     for entry in entries:
+        lacks = "; ".join(own.lack for own in entry.decisions.values() if own.lack)
         for sample, o in zip(dataset.samples, entry.outcomes, strict=True):
-            call = [spreadsheet_text(o.reply), o.rule, spreadsheet_text(o.message), rounded(o.seconds, 4)]
-            row = [entry.name, spreadsheet_path(sample.name), o.status, *o.ages, *labels(sample), *call]
+            call = [spreadsheet_text(o.reply), o.rule, spreadsheet_text(o.message or lacks), rounded(o.seconds, 4)]
+            decisions = [(o.decisions or {}).get(limit) for limit in limits]
+            row = [entry.name, spreadsheet_path(sample.name), o.status, *o.ages, *decisions, *labels(sample), *call]
             writer.writerow([*row, o.tokens_in, o.tokens_out, rounded(o.cost, 9)])
     return text.getvalue()

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 
+from howold.ages import FALSE_ACCEPT_RATE
 from howold.media.degrade import Degradation
 from howold.models import Settings
 from howold.models.backends.endpoint import OWN_SERVER
@@ -61,6 +62,9 @@ class Plan:
     calibrate_by: Sequence[str] = ()
     fuse: bool = False
     fit_limit: int = 300
+
+    over: Sequence[int] = ()
+    false_accept_rate: float = FALSE_ACCEPT_RATE
 
     @property
     def fits(self) -> bool:

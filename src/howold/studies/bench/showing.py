@@ -2,11 +2,12 @@
 
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image, ImageStat
 
 from howold.errors import PictureError
-from howold.faces import Detector, Framing, detail, subject
+from howold.faces import Detector, Framing, detail, obstacle, subject
 from howold.media import Picture, open_picture
 from howold.media.degrade import Degradation
 
@@ -15,23 +16,32 @@ QUALITIES = ("face_size", "sharpness", "brightness")
 _QUALITY_VIEW = Framing(side=192, margin=1.3)
 
 
+class _Shown(NamedTuple):
+    image: Image.Image | None
+    obstacle: str | None = None
+
+
 class Shower:
     """Gives the large central face as `view` frames it or, with no view, the whole picture."""
 
     def __init__(self, view: Framing | None, device: str = "cpu") -> None:
         self._view, self._detector = view, Detector(device=device)
         self.description = "aligned face" if view else "whole picture"
-        self.show = lru_cache(16)(self._show)  # a picture's variants follow one another
+        self.with_obstacle = lru_cache(16)(self._with_obstacle)  # a picture's variants follow one another
 
-    def _show(self, path: Path, degradation: Degradation | None = None) -> Image.Image | None:
+    def show(self, path: Path, degradation: Degradation | None = None) -> Image.Image | None:
         """None if a face is needed and none is found."""
+        return self.with_obstacle(path, degradation).image
+
+    def _with_obstacle(self, path: Path, degradation: Degradation | None) -> _Shown:
+        """Also what keeps the face from an age check, if anything does."""
         picture = open_picture(path)
         if degradation:
             picture = Picture.of(degradation(picture.fitted(LONG_SIDE)))
         if not self._view:
-            return picture.fitted(LONG_SIDE)
+            return _Shown(picture.fitted(LONG_SIDE))
         face = subject(self._detector.detect(picture), picture)
-        return self._view.crop(picture, face.landmarks) if face else None
+        return _Shown(self._view.crop(picture, face.landmarks), obstacle(face, picture)) if face else _Shown(None)
 
 
 def qualities(path: Path) -> dict[str, str]:

@@ -1,0 +1,36 @@
+"""Which tables go into print, and which to the terminal."""
+
+from dataclasses import replace
+
+from howold.report import tables
+from howold.report.check_tables import check_tables
+from howold.report.tables import TextTable
+from howold.scoring import Scores
+
+
+def for_print(scores: Scores) -> list[TextTable]:
+    if scores.has_only_decisions:
+        return _age_checks(scores)
+    return tables.leaderboards(scores) + _details(scores) + _age_checks(scores)
+
+
+def for_terminal(scores: Scores) -> list[TextTable]:
+    if scores.has_only_decisions:
+        return _age_checks(scores)
+    side_by_side = tables.metrics(replace(scores, models=scores.contenders)).transposed()
+    return [
+        tables.ranking(scores),
+        *[side_by_side] * (len(side_by_side.rows) > 0 and len(scores.contenders) <= 6),
+        *_details(scores),
+        *_age_checks(scores),
+    ]
+
+
+def _details(scores: Scores) -> list[TextTable]:
+    details = [tables.comparisons(scores), tables.effects(scores), tables.costs(scores)]
+    details += [tables.by_group(scores, column) for column in scores.by]
+    return [table for table in details if table.rows]
+
+
+def _age_checks(scores: Scores) -> list[TextTable]:
+    return [table for check in scores.age_checks for table in check_tables(scores, check) if table.rows]

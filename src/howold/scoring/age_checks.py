@@ -1,0 +1,202 @@
+"""Each model as an age check, as NIST's FATE evaluation reports it: who passes, and at what cost to those of age."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from howold.ages import Decision, HeldOut, Point
+from howold.ages.evidence import NEAR_YEARS, people_needed
+from howold.datasets import DataSet
+from howold.errors import DataError
+from howold.scoring.binomial import trials_needed
+from howold.scoring.bootstrap import People
+from howold.scoring.groups import Groups
+from howold.scoring.metrics import Array
+from howold.scoring.pairing import has_label, kind_given, label_ends
+from howold.scoring.pass_rates import Cohort, Mask, PassRates, Rate, span_name
+from howold.scoring.run import Decisions, Predictions, Run
+
+OWN, AT_LIMIT, FITTED = RULES = ("own_decision", "threshold_at_limit", "fitted_threshold")
+_CURVE_YEARS = np.arange(-NEAR_YEARS, 30.5, 0.5)  # from the limit
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One way of deciding who passes, and what comes of it."""
+
+    threshold: float | None
+    """The least estimated age that passes; None for the model's own decision."""
+    verdict: str
+    """What the interval of the false accepts says about the chosen rate."""
+    overall: PassRates
+    groups: dict[str, dict[str, PassRates]]
+    """By column, then group."""
+
+
+class TradeOff(NamedTuple):
+    threshold: float
+    false_accepts: Rate
+    held_back: Rate
+
+
+@dataclass(frozen=True)
+class ModelCheck:
+    rules: dict[str, Rule]
+    """Those of `RULES` that the model has."""
+    missing: dict[str, str]
+    """Why it does not have the others."""
+    called_under: Rate | None
+    """Those in the five years from the limit on whom its own decision calls under it."""
+    curve: list[TradeOff]
+
+
+@dataclass(frozen=True)
+class AgeCheck:
+    limit: int
+    false_accept_rate: float
+    models: dict[str, ModelCheck]
+    notes: list[str]
+
+    @property
+    def ages_under(self) -> str:
+        return _ages_under(self.limit)
+
+    def as_json(self, name: str) -> dict[str, Any]:
+        model = self.models[name]
+        rules = {
+            key: {"threshold": rule.threshold, "verdict": rule.verdict, **asdict(rule.overall)}
+            | {"groups": asdict(rule)["groups"]}
+            for key, rule in model.rules.items()
+        }
+        if model.called_under:
+            rules[OWN]["called_under"] = asdict(model.called_under)
+        return {
+            "false_accept_rate": self.false_accept_rate,
+            **{key: rules.get(key) for key in RULES},
+            "missing": model.missing,
+            "trade_off": [
+                {"threshold": threshold, "false_accepts": asdict(accepts), "held_back": asdict(held)}
+                for threshold, accepts, held in model.curve
+            ],
+        }
+
+
+def check_real_ages(dataset: DataSet) -> None:
+    if not any(has_label(sample, "real") for sample in dataset.samples):
+        raise DataError(f"--over needs real ages, and {dataset.name} has only apparent ones")
+
+
+def age_check(run: Run, limit: int, rate: float, people: People, groups: dict[str, Groups]) -> AgeCheck:
+    check_real_ages(run.dataset)
+    youngest, oldest = np.floor(label_ends(run.dataset, "real"))
+    scorer = _Scorer(Cohort(limit, youngest, oldest, people), rate, groups)
+    models = {name: scorer.model(name, predictions) for name, predictions in run.models.items()}
+    return AgeCheck(limit, rate, models, [*_label_notes(scorer.cohort, rate), *_model_notes(run, models, limit, rate)])
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    cohort: Cohort
+    rate: float
+    groups: dict[str, Groups]
+
+    def model(self, name: str, predictions: Predictions) -> ModelCheck:
+        cohort, limit = self.cohort, self.cohort.limit
+        rules, missing, called_under = {}, {}, None
+        if (own := predictions.decisions.get(limit)) and any(own.values) and not own.lack:
+            values = _checked(own, name, limit)
+            rules[OWN] = self._rule(values == Decision.OVER, values != "")
+            called_under = cohort.rate(cohort.just_over, values == Decision.UNDER, values != "")
+        else:
+            missing[OWN] = own.lack if own and own.lack else f"no decision for a limit of {limit} was recorded"
+
+        ages = getattr(predictions, kind_given(predictions, "real"))[:, 0]
+        if not (answered := ~np.isnan(ages)).any():
+            return ModelCheck(rules, missing | dict.fromkeys((AT_LIMIT, FITTED), "it gave no age"), called_under, [])
+        rules[AT_LIMIT] = self._rule(ages >= limit, answered, limit)
+        threshold, people = self._fit(ages, cohort.just_under & answered)
+        if people >= (needed := people_needed(self.rate)):
+            rules[FITTED] = self._rule(ages >= threshold, answered, threshold, "fitted to it")
+        else:
+            missing[FITTED] = (
+                f"too few people: a false-accept rate of {percent(self.rate)} needs {needed:,} with an answer, "
+                f"spread over ages {_ages_under(limit)}, and these count as {people:,}"
+            )
+        thresholds = [threshold for threshold in (limit + _CURVE_YEARS).tolist() if threshold >= 0]
+        curve = [TradeOff(threshold, *cohort.errors(ages >= threshold, answered)) for threshold in thresholds]
+        return ModelCheck(rules, missing, called_under, curve)
+
+    def _fit(self, ages: Array, members: Mask) -> tuple[float, int]:
+        """The threshold that a model's evidence would set from these faces, and how many people it rests on."""
+        # A band counts as its youngest age, so that it cannot stand in for the hardest year.
+        faces = zip(self.cohort.people[members], self.cohort.youngest[members], map(Point, ages[members]), strict=True)
+        margin, people = HeldOut.of("", faces).threshold(Decision.OVER, self.cohort.limit, self.rate)
+        return round(self.cohort.limit + margin + 0.1, 1), people  # the first tenth of a year beyond the margin
+
+    def _rule(self, passed: Mask, answered: Mask, threshold: float | None = None, verdict: str = "") -> Rule:
+        overall = self.cohort.pass_rates(passed, answered)
+        groups = {
+            column: {label: self.cohort.only(members).pass_rates(passed, answered) for label, members in parts.items()}
+            for column, parts in self.groups.items()
+        }
+        return Rule(threshold, verdict or _verdict(overall.false_accepts, self.rate), overall, groups)
+
+
+def percent(rate: float) -> str:
+    return f"{100 * rate:g}%"
+
+
+def _ages_under(limit: int) -> str:
+    return span_name(limit - NEAR_YEARS, limit - 1)
+
+
+def _checked(own: Decisions, name: str, limit: int) -> np.ndarray:
+    if odd := set(own.values) - {"", *Decision}:
+        raise DataError(f"{name} has the decision {min(odd)!r} for a limit of {limit}; use {', '.join(Decision)}")
+    return np.array(own.values)
+
+
+def _verdict(false_accepts: Rate, rate: float) -> str:
+    if false_accepts.low is not None and false_accepts.low > 100 * rate:
+        return "missed"
+    if false_accepts.high is not None and false_accepts.high <= 100 * rate:
+        # Declining to answer keeps any rate, so only those who got an answer can show that it is met.
+        answered = false_accepts.people - false_accepts.unanswered
+        if answered >= trials_needed(rate):
+            return "met"
+    return "too few people to tell"
+
+
+def _label_notes(cohort: Cohort, rate: float) -> Iterator[str]:
+    if straddling := int(cohort.straddling.sum()):
+        yield f"Pictures whose age band spans {cohort.limit}, left out of that check: {straddling:,}."
+    if (people := len(np.unique(cohort.people[cohort.just_under]))) < (needed := trials_needed(rate)):
+        yield (
+            f"People known to be aged {_ages_under(cohort.limit)}: {people:,}. That is too few to show a false-accept "
+            f"rate of {percent(rate)} with a 95% interval, which takes {needed:,} even if none passes."
+        )
+
+
+def _model_notes(run: Run, models: dict[str, ModelCheck], limit: int, rate: float) -> Iterator[str]:
+    for name, predictions in run.models.items():
+        if predictions.about.baseline:
+            continue
+        if not (own := predictions.decisions.get(limit)):
+            if predictions.about.view:
+                yield f"For the own decision of {name} at {limit}, repeat the bench command with --over {limit}."
+            elif predictions.decisions:
+                yield f"{name} has decisions for {', '.join(map(str, predictions.decisions))}, but none for {limit}."
+        elif own.lack:
+            yield f"By its own decision, {name} passes nobody at {limit}: {own.lack}."
+        elif own.rate not in (None, rate):
+            yield (
+                f"{name} made its own decisions at {limit} for a false-accept rate of {percent(own.rate or 0)}; "
+                f"for {percent(rate)}, repeat the bench command with that rate."
+            )
+    for why in dict.fromkeys(
+        model.missing[FITTED] for model in models.values() if model.curve and FITTED in model.missing
+    ):
+        names = [name for name, model in models.items() if model.missing.get(FITTED) == why]
+        yield f"No threshold is fitted at {limit} for {', '.join(names)}. There are {why}."

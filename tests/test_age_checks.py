@@ -1,0 +1,208 @@
+import csv
+import json
+
+import pytest
+from conftest import HOPPER, run
+from PIL import Image
+from scipy.stats import binomtest
+
+from howold.ages import Evidence, HeldOut, Point
+from howold.datasets import read_dataset
+from howold.errors import DataError
+from howold.models import Settings
+from howold.models.wrapper import Wrapper
+from howold.scoring import read_predictions, score
+from howold.scoring.binomial import exact_interval, trials_needed
+from howold.studies.bench import Bench, Plan
+
+
+@pytest.fixture
+def table(tmp_path):
+    def table(header, rows, name="model"):
+        lines = [f"file,{header}", *(f"{n}.jpg," + ",".join(map(str, row)) for n, row in enumerate(rows))]
+        (path := tmp_path / f"{name}.csv").write_text("\n".join(lines), encoding="utf-8")
+        return path
+
+    return table
+
+
+def checked(path, limit=18, **options):
+    """The first model's figures, and the notes."""
+    scores = score(read_predictions([path]), over=[limit], **options)
+    return next(iter(scores.as_json().values()))["age_checks"][str(limit)], " ".join(scores.age_checks[0].notes)
+
+
+def counts(rate):
+    return rate["count"], rate["people"]
+
+
+@pytest.mark.parametrize("total", [1, 2, 7, 100, 1234, 200_000])
+def test_intervals_are_scipys(total):
+    for count in {0, 1, total // 100, total // 3, total - 1, total}:
+        assert exact_interval(count, total) == pytest.approx(binomtest(count, total).proportion_ci(), abs=1e-9)
+
+
+@pytest.mark.parametrize(("share", "needed"), [(0.05, 72), (0.01, 368), (0.001, 3688)])
+def test_the_people_needed_to_show_a_rate(share, needed):
+    assert trials_needed(share) == needed
+    assert binomtest(0, needed).proportion_ci().high <= share < binomtest(0, needed - 1).proportion_ci().high
+
+
+def test_each_age_has_its_rate_and_no_answer_never_passes(table):
+    rows = [(12.9, 30), (13, 17.99), (17, 18), (17.9, ""), (18, 18), (18, 17), (27, ""), (28, 40), (60, 50)]
+    found, _ = checked(table("true_age,age", rows))
+    rule = found["threshold_at_limit"]
+    by_age = {age: counts(rate) for age, rate in rule["by_age"].items()}
+    assert by_age == {"0-12": (1, 1), "13": (0, 1), "17": (1, 2), "18": (1, 2), "27": (0, 1), "28+": (2, 2)}
+    accepts, held = rule["false_accepts"], rule["held_back"]
+    assert (counts(accepts), accepts["unanswered"], counts(held), held["unanswered"]) == ((1, 3), 1, (2, 5), 1)
+    assert [accepts["low"] / 100, accepts["high"] / 100] == pytest.approx(binomtest(1, 3).proportion_ci())
+    curve = {p["threshold"]: (p["false_accepts"]["count"], p["held_back"]["count"]) for p in found["trade_off"]}
+    assert [curve[threshold] for threshold in (17, 18, 18.5, 41)] == [(2, 1), (1, 2), (0, 3), (0, 4)]
+
+
+def test_many_photos_of_one_person_are_one_person_at_their_worst(table):
+    rows = [(17, 15, "ann")] * 500 + [(17, 19, "ann"), (17, 15, "bob"), (20, 25, "cy"), (20, 17, "cy")]
+    found, notes = checked(table("true_age,age,person", rows))
+    rule = found["threshold_at_limit"]
+    assert counts(rule["false_accepts"]) == (1, 2) and rule["false_accepts"]["pictures"] == 502
+    assert counts(rule["held_back"]) == (1, 1) and counts(rule["by_age"]["20"]) == (0, 1)
+    assert found["fitted_threshold"] is None and "too few people" in found["missing"]["fitted_threshold"]
+    assert "aged 13-17: 2. That is too few" in notes
+
+
+def test_the_fitted_threshold_is_the_lowest_that_keeps_the_rate(table):
+    teenagers = [(13 + n % 5, 10 + n / 10) for n in range(200)]  # read as 10 to 29.9
+    path = table("true_age,age", [*teenagers, (5, 60), (30, 29), (30, 29.1)])
+    rule = checked(path, false_accept_rate=0.05)[0]["fitted_threshold"]
+    assert (rule["threshold"], counts(rule["false_accepts"]), counts(rule["held_back"])) == (29.1, (9, 200), (1, 2))
+    assert checked(path, false_accept_rate=0.001)[0]["fitted_threshold"] is None
+
+
+def test_no_threshold_is_fitted_without_the_hardest_ages(table):
+    found, notes = checked(table("true_age,age", [(13 + n % 4, 15) for n in range(400)]))
+    assert found["fitted_threshold"] is None and "No threshold is fitted at 18" in notes
+
+
+@pytest.mark.parametrize(
+    ("estimates", "verdict"),
+    [
+        ([15] * 72, "met"),
+        ([15] * 71, "too few people to tell"),
+        ([15] + [""] * 200, "too few people to tell"),
+        ([15] * 90 + [20] * 10, "too few people to tell"),
+        ([15] * 89 + [20] * 11, "missed"),
+    ],
+)
+def test_a_rate_is_met_or_missed_only_by_its_whole_interval(estimates, verdict, table):
+    found, _ = checked(table("true_age,age", [(17, age) for age in estimates]), false_accept_rate=0.05)
+    assert found["threshold_at_limit"]["verdict"] == verdict
+
+
+def test_groups_have_their_own_rates(table):
+    rows = [(17, 19, "north"), (17, 20, "north"), (17, 15, "south"), (30, 16, "south")]
+    sites = checked(table("true_age,age,site", rows), by=["site"])[0]["threshold_at_limit"]["groups"]["site"]
+    assert [counts(site["by_age"]["17"]) for site in sites.values()] == [(2, 2), (0, 1)]
+    assert [site["held_back"]["value"] for site in sites.values()] == [None, 100]
+
+
+def test_a_band_that_spans_the_limit_is_on_neither_side(table):
+    found, notes = checked(table("true_age,age", [("3-9", 20), ("10-19", 20), ("20-29", 17), ("30-39", 35)]))
+    rule = found["threshold_at_limit"]
+    assert list(rule["by_age"]) == ["3-9", "20-29", "30-39"] and "spans 18, left out of that check: 1" in notes
+    assert (counts(rule["false_accepts"]), counts(rule["held_back"])) == ((0, 0), (1, 2))
+
+
+def test_a_tables_own_decision_stands_beside_the_thresholds(table):
+    rows = [(17, 20, "ok", "undetermined"), (17, 30, "ok", "Over"), (17, 30, "error", "over"), (19, 9, "ok", "under")]
+    path = table("true_age,age,status,decision_18", rows)
+    found, _ = checked(path)
+    own = found["own_decision"]
+    assert (counts(own["false_accepts"]), own["false_accepts"]["unanswered"]) == ((1, 3), 1)
+    assert counts(own["called_under"]) == (1, 1) and counts(found["threshold_at_limit"]["false_accepts"]) == (2, 3)
+    found, notes = checked(path, 21)
+    assert found["own_decision"] is None and "decisions for 18, but none for 21" in notes
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "cause"),
+    [
+        ("true_age,age,decision_18", (17, 20, "yes"), "the decision 'yes'"),
+        ("true_age,decision,limit", (17, "over", ""), "line 2: a decision needs its limit"),
+        ("true_age,decision", (17, "over"), "nor a decision with its limit"),
+        ("true_apparent_age,prediction", (17, 20), "needs real ages"),
+    ],
+)
+def test_what_cannot_be_checked_is_refused(header, row, cause, table):
+    with pytest.raises(DataError, match=cause):
+        checked(table(header, [row]))
+
+
+def test_the_table_of_howold_check_is_scored_with_no_ages(tmp_path):
+    run("check", HOPPER.parent, "--over", 16, "-o", tmp_path / "ours.csv")
+    with (tmp_path / "ours.csv").open(encoding="utf-8") as file:
+        passed = sum(row["decision"] == "over" for row in csv.DictReader(file))
+    (tmp_path / "truth.csv").write_text("file,age\ngrace_hopper.jpg,77\neileen_collins.jpg,42\nrocket.jpg,15\n")
+    done = run("score", tmp_path / "ours.csv", "--truth", tmp_path / "truth.csv", "--out", tmp_path / "out")
+    assert done.returncode == 0 and "Ages 11-15 passed" in done.stdout and "MAE" not in done.stdout
+    found = json.loads((tmp_path / "out" / "metrics.json").read_text(encoding="utf-8"))["ours"]
+    own = found["age_checks"]["16"]["own_decision"]
+    assert counts(own["held_back"]) == (2 - passed, 2) and own["false_accepts"]["unanswered"] == 1
+    assert found["failures"] == {"no_face": 1}
+
+
+def test_every_output_has_the_report(table, tmp_path):
+    rows = [(n % 40, n % 40 + n % 7, "fm"[n % 3 == 0], "over" if n % 40 > 24 else "undetermined") for n in range(400)]
+    path, out = table("true_age,age,sex,decision_18", rows), tmp_path / "out"
+    done = run("score", path, "--over", 18, "--over", 3, "--false-accept-rate", "5%", "--out", out, "--charts", "svg")
+    assert done.returncode == 0 and "Warning" not in done.stderr
+    for text in [done.stdout, *((out / n).read_text("utf-8") for n in ("tables.md", "tables.tex", "report.html"))]:
+        for words in ("Ages 13-17 passed", "Ages 0-2 passed", "Own decision", "0.0 to 7.1; 0 of 50", "Sex", "fitted"):
+            assert words in text
+    assert {chart.stem for chart in out.glob("over-18-*")} == {f"over-18-{n}" for n in ("ages", "trade-off", "by-sex")}
+
+
+def test_a_rate_needs_a_limit(table, tmp_path):
+    for call in (["score", table("true_age,age", [(17, 20)])], ["bench", "demo"]):
+        done = run(*call, "--false-accept-rate", "5%", cwd=tmp_path)
+        assert done.returncode == 2 and "needs --over" in done.stderr
+
+
+@pytest.fixture
+def benched(provider, tmp_path):
+    """A whole face, one that is cut off and none, all labelled 17, before a model that reads each as 40."""
+    hopper = Image.open(HOPPER)
+    images = {"whole": hopper, "cut": hopper.crop((235, 0, 512, 600)), "blank": Image.new("RGB", (99, 99))}
+    for name, image in images.items():
+        image.save(tmp_path / f"{name}.jpg")
+    (tmp_path / "labels.csv").write_text("file,age\nwhole.jpg,17\ncut.jpg,17\nblank.jpg,17\n")
+    provider.says = lambda body: "40"
+    evidence = Evidence([HeldOut.of("teenagers", [(n, 13 + n % 5, Point(20)) for n in range(100)])])
+    model = tmp_path / "model.json"
+    Wrapper("openai:m", {"prompt": "Age?"}, "", {}, "", provider.url, evidence=evidence.as_card()).save(model)
+    plan = Plan([str(model)], Settings(base_url=provider.url), over=(18, 21))
+    study = Bench(read_dataset(tmp_path / "labels.csv"), plan, tmp_path / "run")
+    try:
+        study.run()
+    finally:
+        study.close()
+    return tmp_path / "run"
+
+
+@pytest.mark.parametrize("source", [".", "predictions.csv"])
+def test_a_run_keeps_the_models_own_decisions(source, benched):
+    found, _ = checked(benched / source)
+    own, plain = (found[rule]["false_accepts"] for rule in ("own_decision", "threshold_at_limit"))
+    assert (counts(own), own["unanswered"], counts(plain)) == ((1, 3), 1, (2, 3))
+    found, notes = checked(benched / source, 21)
+    assert found["own_decision"] is None and "lacks evidence to call anyone over 21" in notes
+
+
+def test_a_run_is_scored_again_at_other_limits_even_if_stored_without_decisions(benched):
+    assert [check.limit for check in score(read_predictions([benched])).age_checks] == [18, 21]
+    assert "for a false-accept rate of 1%; for 5%" in checked(benched, false_accept_rate=0.05)[1]
+    record = json.loads((benched / "run.json").read_text())
+    del record["over"], record["false_accept_rate"], next(iter(record["models"].values()))["decisions"]
+    (benched / "run.json").write_text(json.dumps(record))
+    found, notes = checked(benched, 20)
+    assert counts(found["threshold_at_limit"]["false_accepts"]) == (2, 3) and "bench command with --over 20" in notes
