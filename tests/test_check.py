@@ -101,6 +101,16 @@ def test_further_frames_stop_a_check(hopper):
     assert not check and "further frames" in check.reason and check.rulings[0].decision == "over"
 
 
+def test_a_clip_of_an_adult_passes_by_path_or_as_bytes(tmp_path):
+    from howold.media.video_writing import write_video
+
+    with (path := tmp_path / "clip.mp4").open("wb") as file:
+        write_video([(frame / 10, head(120)) for frame in range(15)], file)
+    for source in (path, path.read_bytes(), BytesIO(path.read_bytes())):
+        check = howold.check(source, 18)
+        assert check and check.faces.duration > 1
+
+
 def test_the_command_gives_one_row_for_each_input(tmp_path):
     (broken := tmp_path / "=broken.jpg").write_bytes(b"no picture")
     for _ in range(2):  # it knows its own table again

@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from howold.cli.scanning import AGE_LIMIT, scan, scanning_options
+from howold.cli.options import AGE_LIMIT
+from howold.cli.scanning import scan, scanning_options
 from howold.cli.styles import Columns, Styles, Table
 from howold.cli.text import printable
 from howold.pipeline.rows import CheckLayout, Row, has_failed

@@ -5,8 +5,8 @@ import click
 
 from howold.ages import LEVEL
 from howold.cli.estimate_styles import estimate_styles
-from howold.cli.options import share
-from howold.cli.scanning import AGE_LIMIT, scan, scanning_options
+from howold.cli.options import AGE_LIMIT, share
+from howold.cli.scanning import scan, scanning_options
 from howold.faces import MIN_SCORE
 from howold.pipeline.rows import RowLayout
 

@@ -2,6 +2,12 @@
 
 from collections.abc import Callable
 
+import click
+
+from howold.ages import AGE_COUNT
+
+AGE_LIMIT = click.IntRange(1, AGE_COUNT - 1)
+
 
 def share(below: float, *, zero: bool = False) -> Callable[[str | float], float]:
     """A number above 0 (or from `zero`) and under `below`, written as 0.05 or as 5%."""

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 
 import click
 
-from howold.ages import AGE_COUNT, FALSE_ACCEPT_RATE, Status
+from howold.ages import FALSE_ACCEPT_RATE, Status
 from howold.cli.drawings import Drawings
 from howold.cli.model_options import Command, one_model_options
 from howold.cli.on_cluster import run_on_cluster
@@ -19,15 +19,13 @@ from howold.cli.progress import Skipped, with_progress
 from howold.cli.styles import Styles
 from howold.cli.text import note
 from howold.media import Source
-from howold.media.folders import OnSkip, Unreadable, expand, names_video
+from howold.media.folders import OnSkip, Unreadable, expand, holds_video
 from howold.parallel import map_in_order
 from howold.pipeline import Estimator
 from howold.pipeline.estimator import FPS, MIN_SIZE
 from howold.pipeline.rows import CheckLayout, RowLayout
 
 SomeLayout = TypeVar("SomeLayout", RowLayout, CheckLayout)
-
-AGE_LIMIT = click.IntRange(1, AGE_COUNT - 1)
 
 
 def rate(text: str) -> float:  # Click shows this name in the help
@@ -122,7 +120,7 @@ def _run_here(
         found = expand(paths, on_skip, videos=True)
         return drawings.originals(found, on_skip) if drawings else found
 
-    layout = layout.with_video(any(map(names_video, inputs())))  # a header cannot wait to see
+    layout = layout.with_video(any(map(holds_video, inputs())))  # a header cannot wait to see
     failures, alone = 0, len(list(islice(inputs(), 2))) == 1
     sources = list(inputs(on_skip)) if alone else inputs(on_skip)  # a list of one gets every core
     with open_output(output, format_, styles(layout)) as write, ExitStack() as running:

@@ -13,8 +13,7 @@ import click
 from howold import scoring
 from howold.ages import FALSE_ACCEPT_RATE
 from howold.cli.labels import LAYOUT_HELP
-from howold.cli.options import share
-from howold.cli.scanning import AGE_LIMIT
+from howold.cli.options import AGE_LIMIT, share
 from howold.cli.text import note, prepare_stdout, printable
 from howold.errors import needs_extra
 from howold.report import contents

@@ -6,7 +6,7 @@ from typing import IO, NamedTuple, TypeGuard, cast
 
 import numpy as np
 
-from howold.media.formats import SUFFIXES, is_video, starts_as_picture, unsupported
+from howold.media.formats import START_BYTES, SUFFIXES, is_video, starts_as_picture, starts_as_video, unsupported
 from howold.media.sources import Source
 
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX", "@eaDir", ".AppleDouble", ".thumbnails", ".git"}
@@ -34,7 +34,9 @@ def is_folder(source: Source | Unreadable) -> bool:
     return os.path.isdir(path_of(source) or "")  # noqa: PTH112 (Path.is_dir raises on names that cannot exist)
 
 
-def names_video(source: Source | Unreadable) -> TypeGuard[str | os.PathLike[str]]:
+def holds_video(source: Source | Unreadable) -> TypeGuard[str | os.PathLike[str] | bytes]:
+    if isinstance(source, bytes):
+        return starts_as_video(source[:START_BYTES])
     return isinstance(source, str | os.PathLike) and is_video(os.fspath(source))
 
 

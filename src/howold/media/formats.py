@@ -15,6 +15,7 @@ from howold.media import heif, tiff
 from howold.media.pillow_guard import guard_waived
 
 MAX_PIXELS = 300_000_000  # phones make 200 million
+START_BYTES = 512  # enough to tell a file's format
 
 # Only these decoders ever see a user's file. Each is imported when first needed.
 _PILLOW_PLUGINS = {
@@ -63,26 +64,30 @@ def unsupported(name: str) -> str | None:
 
 def starts_as_picture(path: str) -> bool:
     """For uploads and downloads, which often lose their suffix."""
-    prefix = _start_of(path)[:16]
-    if re.match(_RAW_START, prefix):
-        return True
-    return any(_opener(name, prefix) for name in _FORMATS if name != "BMP")  # any text may start with "BM"
+    return _is_picture(_start_of(path))
 
 
 def is_video(path: str) -> bool:
-    """By its suffix or, if that says nothing, by its content."""
-    if path.lower().endswith(SUFFIXES):
-        return False
-    if path.lower().endswith(VIDEO_SUFFIXES):
-        return not starts_as_picture(path)
-    return bool(re.match(_VIDEO_START, _start_of(path)))
+    """A file that is named as a picture is not opened to see."""
+    return not path.lower().endswith(SUFFIXES) and starts_as_video(_start_of(path), path)
+
+
+def starts_as_video(start: bytes, name: str = "") -> bool:
+    """By a file's first `START_BYTES` or, if they say nothing, by its name."""
+    return bool(re.match(_VIDEO_START, start) or name.lower().endswith(VIDEO_SUFFIXES)) and not _is_picture(start)
+
+
+def _is_picture(start: bytes) -> bool:
+    if re.match(_RAW_START, prefix := start[:16]):
+        return True
+    return any(_opener(name, prefix) for name in _FORMATS if name != "BMP")  # any text may start with "BM"
 
 
 def _start_of(path: str) -> bytes:
     with suppress(OSError, ValueError):
         if Path(path).is_file():  # what is read from a pipe is gone
             with Path(path).open("rb") as file:
-                return file.read(512)
+                return file.read(START_BYTES)
     return b""
 
 

@@ -13,7 +13,7 @@ from howold.ages.evidence import check_limit
 from howold.errors import HowoldError, PictureError
 from howold.faces import MIN_SCORE, Detection, Detector, obstacle, subject
 from howold.media import Picture, Source, detached, open_picture
-from howold.media.folders import OnSkip, Sources, Unreadable, VideoSource, expand, is_folder, names_video, path_of
+from howold.media.folders import OnSkip, Sources, Unreadable, VideoSource, expand, holds_video, is_folder, path_of
 from howold.models import DEFAULT, Model, load_model
 from howold.network import second_core
 from howold.parallel import map_in_order, map_list, works_alone
@@ -64,11 +64,13 @@ class Estimator:
     def estimate(self, source: Source) -> Result:
         """The faces in one picture: a path, bytes, a binary file, a PIL image or an RGB array.
 
-        The path of a video gives its people. Raises PictureError if it cannot be read.
+        A video gives its people. Raises PictureError if it cannot be read.
         """
         if is_folder(source):
             raise PictureError(f"{path_of(source)} is a folder; Estimator.stream reads folders")
-        if names_video(source):
+        if hasattr(source, "read") or isinstance(source, bytearray | memoryview):
+            source = detached(source)  # as bytes, whose start tells a video from a picture
+        if holds_video(source):
             return self.estimate_video(source)
         try:
             with second_core(works_alone()):
@@ -78,12 +80,12 @@ class Estimator:
                 error.add_note(f"The file is {path}")
             raise
 
-    def estimate_video(self, source: VideoSource) -> Result:
+    def estimate_video(self, source: VideoSource, *, stop: Event | None = None) -> Result:
         """A `Person` for each face that was followed through a shot, in order of appearance.
 
-        Raises PictureError if no frame can be read. If only some can, the result's `error` says so.
+        Raises PictureError if no frame can be read. If only some can, or `stop` is set, the result's `error` says so.
         """
-        return self._estimate_video(source, None, Event())
+        return self._estimate_video(source, None, stop or Event())
 
     def stream(
         self, sources: Sources, *, workers: int | None = None, on_skip: OnSkip | None = None
@@ -115,7 +117,7 @@ class Estimator:
         if isinstance(source, Unreadable):
             return Result(file=source.path, error=source.cause)
         try:
-            if names_video(source):
+            if holds_video(source):
                 return self._estimate_video(source, workers, stop)
             return self._estimate(source, workers if alone else 1)  # or the other cores have pictures of their own
         except PictureError as error:

@@ -1,17 +1,15 @@
 """Telling an uploaded clip from a picture, and reading it from memory."""
 
-import re
 from threading import Event
 
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 
-from howold.errors import HowoldError, PictureError, needs_extra
-from howold.faces import Detector
+from howold.errors import HowoldError, needs_extra
 from howold.media import Picture
-from howold.media.formats import _VIDEO_START, VIDEO_SUFFIXES, read_header
+from howold.media.formats import START_BYTES, starts_as_video
 from howold.models import Model
-from howold.pipeline import Result
+from howold.pipeline import Estimator, Result
 from howold.server.limits import MEGA, Limits
 from howold.server.schemas import CheckOptions
 
@@ -19,14 +17,7 @@ from howold.server.schemas import CheckOptions
 def is_clip(upload: UploadFile) -> bool:
     """By its content or, if that is no picture's, by its suffix."""
     upload.file.seek(0)
-    if re.match(_VIDEO_START, upload.file.read(512)):
-        return True
-    try:
-        if (upload.filename or "").lower().endswith(VIDEO_SUFFIXES):
-            read_header(upload.file)
-    except Exception as error:  # FFmpeg would open a damaged HEIC or a raw file too
-        return isinstance(error, PictureError) and str(error).startswith("not a picture")
-    return False
+    return starts_as_video(upload.file.read(START_BYTES), upload.filename or "")
 
 
 def read_clip(
@@ -36,15 +27,13 @@ def read_clip(
     try:
         with needs_extra("video"):
             from howold.media.video import open_video
-            from howold.pipeline.people import PeopleFinder
     except HowoldError as error:
         raise HTTPException(415, f"this server cannot read clips: {error}") from error
 
     with open_video(upload.file) as video:
-        first = Picture.of(next(iter(video)).image())
+        first = next(iter(video)).picture()
     if first.width * first.height > limits.pixels:
         size = f"{first.width}x{first.height}"
         raise HTTPException(422, f"frames of {size} pixels are over the limit of {limits.pixels / MEGA:g} megapixels")
-    detector = Detector(thorough=True, device=model.detector_device)
-    finder = PeopleFinder(detector, model, options.level, options.min_size, thorough=True, fps=options.fps)
-    return finder.find(upload.file, model.concurrency, stop), first
+    estimator = Estimator(model, level=options.level, min_size=options.min_size, thorough=True, fps=options.fps)
+    return estimator.estimate_video(upload.file, stop=stop), first
