@@ -46,7 +46,7 @@ class Answer:
         is_sure = all(share >= 1 - rate if side == Decision.OVER else share <= rate for share in over)
         if is_sure and self.evidence.supports(side, self.uncorrected, years, rate):
             return Ruling(side, f"the face is {side} {limit:g}")
-        return Ruling(Decision.UNDETERMINED, f"the age is too close to {limit:g} to be sure")
+        return Ruling(Decision.UNDETERMINED, f"the age could be on either side of {limit:g}")
 
     def lack(self, limit: float, rate: float) -> str | None:
         """What the model lacks to decide at all, however clear the face."""

@@ -20,7 +20,8 @@ from howold.parallel import map_list
 MIN_SCORE = 0.6
 _PROPOSAL_SCORE, _SURE_SCORE = 0.4, 0.85
 _LEAST_SCORE = 0.25  # what a thorough search still takes a second look at
-_SUSPECT_SCORE, _SUSPECT_SCAN_SCORE = 0.45, 0.55
+# The mean of its two scores that makes a candidate a suspect. A large picture has many specks that could be faces.
+_SUSPECT_SCORE, _SUSPECT_SPECK_SCORE, _SPECK_SIZE = 0.35, 0.5, 24
 _UPRIGHT = math.radians(25)
 
 # The network knows faces of 8 to 250 px, so no single scale serves both a portrait and a crowd.
@@ -76,7 +77,7 @@ class Detector:
         ):
             if seen[SCORE] >= max(self._min_score, _LEAST_SCORE):
                 faces.append(_detection(seen, picture))
-            elif self._thorough and (seen[SCORE] >= _SUSPECT_SCORE or proposal[SCORE] >= _SUSPECT_SCAN_SCORE):
+            elif self._thorough and _is_suspect(proposal, seen):
                 suspects.append(_detection(seen, picture))
         return Findings(_distinct([face for face in faces if face.size]), [face for face in suspects if face.size])
 
@@ -143,6 +144,11 @@ class Detector:
         growth = math.sqrt(boxes.areas(seen[BOX]) / boxes.areas(expected))
         box = boxes.moved(box, origin + step * boxes.centre(seen[BOX]), growth)
         return np.concatenate([[seen[SCORE]], box, (origin + step * boxes.landmarks(seen)).view(float), [seen[HIDDEN]]])
+
+
+def _is_suspect(proposal: Rows, seen: Rows) -> bool:
+    least = _SUSPECT_SPECK_SCORE if boxes.areas(seen[BOX]) < _SPECK_SIZE**2 else _SUSPECT_SCORE
+    return (proposal[SCORE] + seen[SCORE]) / 2 >= least
 
 
 def _turn(row: Rows) -> complex:
