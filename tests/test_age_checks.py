@@ -99,6 +99,11 @@ def test_a_rate_is_met_or_missed_only_by_its_whole_interval(estimates, verdict, 
     assert found["threshold_at_limit"]["verdict"] == verdict
 
 
+def test_the_youngest_of_the_five_years_cannot_show_that_a_rate_is_met(table):
+    found, _ = checked(table("true_age,age", [(13, 17)] * 400))
+    assert found["threshold_at_limit"]["verdict"] == "too few people to tell"
+
+
 def test_groups_have_their_own_rates(table):
     rows = [(17, 19, "north"), (17, 20, "north"), (17, 15, "south"), (30, 16, "south")]
     sites = checked(table("true_age,age,site", rows), by=["site"])[0]["threshold_at_limit"]["groups"]["site"]

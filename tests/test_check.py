@@ -101,6 +101,29 @@ def test_further_frames_stop_a_check(hopper):
     assert not check and "further frames" in check.reason and check.rulings[0].decision == "over"
 
 
+def test_a_gain_map_passes_unless_it_shows_someone_else(hopper):
+    hopper.save(photo := BytesIO(), "JPEG", quality=95, xmp=b'<x:xmpmeta hdrgm:Version="1.0"/>')
+    grey, with_stranger = hopper.convert("L"), hopper.convert("L")
+    with_stranger.paste(Image.open(COLLINS).resize((200, 250)), (0, 350))
+    checks = []
+    for layer in (grey, with_stranger):
+        layer.point(lambda level: level // 2).reduce(2).save(appended := BytesIO(), "JPEG")
+        checks.append(howold.check(photo.getvalue() + appended.getvalue(), 18))
+    assert checks[0] and not checks[1] and "in a map" in checks[1].reason
+
+
+def test_a_face_under_transparent_pixels_stops_a_check(hopper):
+    for beside, passes in [(Image.open(ROCKET), True), (Image.open(COLLINS), False)]:
+        scene = scenes.side_by_side(hopper, beside)
+        scene.putalpha(Image.new("L", hopper.size, 255).crop((0, 0, *scene.size)))
+        assert bool(howold.check(scene, 18)) == passes
+
+
+def test_a_small_face_is_never_over_though_it_is_given_an_age():
+    check = howold.check(ImageOps.expand(head(18), 100), 18, min_size=0)
+    assert check.faces[0].age and check.reason == "the face is undetermined: the face is too small"
+
+
 def test_a_clip_of_an_adult_passes_by_path_or_as_bytes(tmp_path):
     from howold.media.video_writing import write_video
 

@@ -210,11 +210,13 @@ def test_the_small_networks_have_their_papers_size(name, width, millions):
 
 def test_the_detectors_loss_is_least_for_its_own_targets():
     from howold.training.bundled.detector import assign, detection_loss
+    from howold.training.bundled.scenes import FACE
 
-    wanted = assign(np.array([[100 + 100j, 160 + 170j, *[130 + 130j] * 5]]))[None]
+    wanted = assign(np.array([((100, 100, 160, 170), [130 + 130j] * 5, 0)], FACE))[None]
     perfect = torch.cat([~wanted[:, :1].isnan(), wanted.nan_to_num()], 1)
     assert 2 < perfect[:, 0].sum() < 12 and detection_loss(perfect, wanted) == near(0)
-    assert detection_loss(perfect + T([0, *[6] * 14])[:, None], wanted) > 0.5
+    assert detection_loss(perfect + T([0, *[6] * 14, 0])[:, None], wanted) > 0.5
+    assert detection_loss(perfect + T([*[0] * 15, 0.5])[:, None], wanted) == near(np.log(2))
 
 
 @pytest.mark.parametrize(

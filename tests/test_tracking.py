@@ -33,7 +33,7 @@ def test_faces_apart_keep_their_tracks_and_their_best_frames(count, steps, size,
     for step in range(steps):
         glimpses = []
         for lane in random.sample(range(count), count):
-            x, y = step * size / 2, (lane * 1.5 + random.uniform(0, 0.3)) * size
+            x, y = step * size / 2, (lane * 2 + random.uniform(0, 0.3)) * size
             glimpses.append(glimpse(step / 4, x, y, size, score=lane, crop=CROP, quality=random.random()))
             best[lane] = max(best[lane], glimpses[-1].quality)
         assert not tracker.update(step / 4, glimpses)
@@ -75,3 +75,8 @@ def test_the_youngest_stretch_is_one_of_the_answers_and_no_single_slip(ages, you
         track.add(glimpse(step / 3, answer=answer))
     (stretch,) = track.stretches
     assert stretch is answers[ages.index(youngest)]
+
+
+def test_one_frame_in_doubt_costs_a_few_tracks_and_no_more():
+    frames = [[{}] * (1 + (number == 5)) for number in range(180)]
+    assert len(tracked(frames)) <= 4 and max(map(len, tracked(frames))) > 170

@@ -133,6 +133,23 @@ def test_a_killed_run_resumes_to_the_same_model_and_lists_bad_rows(photos, tmp_p
     ]
 
 
+@pytest.mark.parametrize(("youngest", "has_evidence"), [(40, False), (13, True)])
+def test_a_trained_model_checks_ages_only_on_held_out_teenagers(youngest, has_evidence, photos, tmp_path):
+    from howold.training.train import save_model
+
+    names = [line.split(",")[0] for line in (photos / "labels.csv").read_text().splitlines()[1:]]
+    rows = "".join(f"{photos / name},{youngest + number % 5}\n" for number, name in enumerate(names))
+    (tmp_path / "t.csv").write_text(f"file,age\n{rows}")
+    course = take(tmp_path / "t.csv", backbone="kjaerran", side=32, epochs=1)
+    save_model(course, course.fit("l1", course.train), "l1", tmp_path / "mine.onnx")
+    model = howold.load_model(tmp_path / "mine.onnx")
+    (held,) = model.evidence.sets
+    assert len(held.ages) == len(course.split(course.train)[1])
+    assert (model.evidence.lack(howold.Decision.OVER, 18, 0.3) is None) == has_evidence
+    check = howold.check(photos / names[0], 18, model)
+    assert not check and "lacks evidence" in check.reason
+
+
 def test_a_model_that_learnt_nothing_replaces_nothing(photos, tmp_path):
     (tmp_path / "t.csv").write_text("file,age\n" + "".join(f"{photos}/{n}.png,{30 + n % 7 // 6}\n" for n in range(50)))
     shutil.copyfile(BUNDLED / "age.onnx", tmp_path / "mine.onnx")

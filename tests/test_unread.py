@@ -210,3 +210,7 @@ def test_a_joined_recording_that_is_not_read_is_named(kind, codec):
         with open_video(data) as video:
             assert len(list(video)) == 200
         assert video.unread == unread
+
+
+def test_a_tail_of_false_starts_is_given_up_on():
+    assert open_picture(JPEG + b"\xff\xd8\xff\xe0\0\2" * 20).unread == "further content that is damaged"

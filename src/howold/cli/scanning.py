@@ -18,11 +18,12 @@ from howold.cli.output import FORMATS, choose_format, open_output
 from howold.cli.progress import Skipped, with_progress
 from howold.cli.styles import Styles
 from howold.cli.text import note
+from howold.faces import MIN_SIZE
 from howold.media import Source
 from howold.media.folders import OnSkip, Unreadable, expand, holds_video
 from howold.parallel import map_in_order
 from howold.pipeline import Estimator
-from howold.pipeline.estimator import FPS, MIN_SIZE
+from howold.pipeline.estimator import FPS
 from howold.pipeline.rows import CheckLayout, RowLayout
 
 SomeLayout = TypeVar("SomeLayout", RowLayout, CheckLayout)

@@ -3,6 +3,6 @@
 from howold.faces.align import Framing
 from howold.faces.detection import Detection, subject
 from howold.faces.detector import MIN_SCORE, Detector
-from howold.faces.quality import detail, obstacle
+from howold.faces.quality import MIN_SIZE, detail, obstacle
 
-__all__ = ["MIN_SCORE", "Detection", "Detector", "Framing", "detail", "obstacle", "subject"]
+__all__ = ["MIN_SCORE", "MIN_SIZE", "Detection", "Detector", "Framing", "detail", "obstacle", "subject"]

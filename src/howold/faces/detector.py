@@ -148,7 +148,7 @@ class Detector:
 
 def _is_suspect(proposal: Rows, seen: Rows) -> bool:
     least = _SUSPECT_SPECK_SCORE if boxes.areas(seen[BOX]) < _SPECK_SIZE**2 else _SUSPECT_SCORE
-    return (proposal[SCORE] + seen[SCORE]) / 2 >= least
+    return seen[SCORE] >= MIN_SCORE or (proposal[SCORE] + seen[SCORE]) / 2 >= least
 
 
 def _turn(row: Rows) -> complex:

@@ -7,6 +7,7 @@ from howold.faces.align import FACE_FRAME
 from howold.faces.detection import Detection
 from howold.media import Picture
 
+MIN_SIZE = 24  # below this, children start to be read as adults
 _SIDE, _LAG = 96, 3
 _MOST_HIDDEN, _MOST_OUTSIDE = 0.25, 0.22
 _WHOLE_FACE = (np.linspace(0.15, 0.85, 8) + 1j * np.linspace(0.03, 0.97, 12)[:, None]).ravel()
@@ -16,12 +17,14 @@ def obstacle(face: Detection, picture: Picture) -> str | None:
     """Why a face is unfit for an age check, if it is: the evidence for checks comes from whole, bare faces."""
     if face.score is None:
         return "no face was detected, so the whole picture was taken as one"
-    if share_outside(face, picture) > _MOST_OUTSIDE:
+    if face.size < MIN_SIZE:
+        return "the face is too small"
+    if _share_outside(face, picture) > _MOST_OUTSIDE:
         return "too much of the face is cut off"
     return "too much of the face is covered" if face.hidden > _MOST_HIDDEN else None
 
 
-def share_outside(face: Detection, picture: Picture) -> float:
+def _share_outside(face: Detection, picture: Picture) -> float:
     step, origin = FACE_FRAME.place(face.landmarks)
     points = origin + step * _WHOLE_FACE - complex(picture.width, picture.height) / 2
     return float(((abs(points.real) > picture.width / 2) | (abs(points.imag) > picture.height / 2)).mean())

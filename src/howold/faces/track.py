@@ -168,13 +168,17 @@ class Tracker:
 
     def update(self, time: float, glimpses: Sequence[Glimpse]) -> list[Track]:
         """Gives each glimpse to the track that it clearly continues or a new one, and returns the tracks now lost."""
-        costs = [track.cost(glimpse, self._time) for track, glimpse in product(self.tracks, glimpses)]
+        pairs = product(self.tracks, glimpses)
+        costs = np.reshape([track.cost(one, self._time) for track, one in pairs], (len(self.tracks), len(glimpses)))
         unmatched = dict(enumerate(glimpses))
-        for old, new in _clear_matches(np.reshape(costs, (len(self.tracks), len(glimpses)))):
+        for old, new in _clear_matches(costs):
             self.tracks[old].add(unmatched.pop(new))
+            costs[old] = costs[:, new] = math.inf
+        # Tracks that tied must end, or they would tie with their successors in every later frame.
+        tied = [track for track, row in zip(self.tracks, costs, strict=True) if np.isfinite(row).any()]
         self.tracks += map(Track, unmatched.values())
         self._time = time
-        return self.end(lambda track: time - track.last.time > _LOST_SECONDS)
+        return self.end(lambda track: track in tied or time - track.last.time > _LOST_SECONDS)
 
 
 def _clear_matches(costs: NDArray[np.float64]) -> list[tuple[int, int]]:

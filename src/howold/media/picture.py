@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
+from functools import partial
 
 from PIL import Image
 
@@ -35,6 +36,8 @@ class Picture:
         self.width, self.height = size
         self.unread = unread
         """What its file holds besides this picture, such as "further frames"; None if nothing."""
+        self.layers: list[Callable[[], Image.Image]] = []
+        """Each decodes something of its file that should show nobody new: a map, or what transparency hides."""
         self._decode, self._to_srgb = decode, to_srgb
         self.overview_reduction = 2
         """The power of two that brings the picture down to about a megapixel."""
@@ -45,8 +48,13 @@ class Picture:
         self._lock = threading.Lock()
 
     @classmethod
-    def of(cls, image: Image.Image, to_srgb: Conversion | None = None) -> "Picture":
-        return cls.of_rgb(pixels.upright_rgb(image), to_srgb)
+    def of(cls, image: Image.Image, to_srgb: Conversion | None = None, *, copy: bool = False) -> "Picture":
+        """With `copy`, the caller may go on to change `image`."""
+        rgb = pixels.upright_rgb(image)
+        picture = cls.of_rgb(rgb.copy() if copy and rgb is image else rgb, to_srgb)
+        if image.has_transparency_data and (rgba := image.convert("RGBA")).getextrema()[3] != (255, 255):
+            picture.layers.append(partial(rgba.convert, "RGB"))
+        return picture
 
     @classmethod
     def of_rgb(cls, rgb: Image.Image, to_srgb: Conversion | None = None) -> "Picture":

@@ -88,8 +88,7 @@ def _adopt(image: Image.Image, *, copy: bool = False) -> Picture:
     data, header = _file_behind(image)  # first, because loading an image lets go of its file
     if not header and hasattr(image, "tag_v2") and tiff.is_raw(image.tag_v2):
         raise CameraRawError(CAMERA_RAW)
-    rgb = pixels.upright_rgb(image)
-    picture = Picture.of_rgb(rgb.copy() if copy and rgb is image else rgb, conversion_for(image, data))
+    picture = Picture.of(image, conversion_for(image, data), copy=copy)
     picture.unread = unread_in_file(data, header, picture) if header else unread_in_image(image)
     return picture
 

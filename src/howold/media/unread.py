@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from io import BytesIO
 from itertools import islice
 
@@ -15,7 +16,7 @@ from howold.media.picture import Picture
 FRAMES, PAGES, CLIP, SECOND_PICTURE = "further frames", "further pages", "a motion photo's clip", "a second picture"
 
 _MOST_COMPARED = 16  # a phone's portrait has about eight maps and mattes
-_MOST_FALSE_STARTS = 1000
+_MOST_FALSE_STARTS = 4  # each costs a scan of the rest, and a maker's data has one in about 50 MB
 _CHEAP_PIXELS = 1_000_000
 # The start of a file, or what marks old QuickTime, Ogg, MPEG-PS and MPEG-TS.
 _VIDEO_MARK = re.compile(
@@ -29,12 +30,22 @@ _PICTURE_START = re.compile(
 _JPEG_SEGMENT = re.compile(rb"(?s)\xff([\xc0-\xcf\xda-\xfe])(..)")
 _JPEG_END = re.compile(rb"\xff[\xd8\xd9]")  # its own end, or the start of the next if that is missing
 # How Ultra HDR, ISO 21496, Apple, Google and Samsung announce a gain map, a depth map or a matte.
-_MAP_LABELS = (b"hdrgm", b"iso:ts:21496", b"GainMap", b"apple:photo", b"Depth", b"depthData", b"depthmap")
+_MAP_LABELS = (
+    b"hdrgm",
+    b"iso:ts:21496",
+    b"GainMap",
+    b"apple:photo",
+    b'"Depth"',
+    b"GDepth",
+    b"DepthMap",
+    b"depthData",
+    b"depthmap",
+)
 _MOTION_LABEL = re.compile(rb"""(MotionPhoto|MicroVideo)(=["']|>)1""")
 
 
 def unread_in_file(data: bytes, image: Image.Image, picture: Picture) -> str | None:
-    """`image` was opened from `data`, and `picture` is what was read of it."""
+    """`image` was opened from `data`, and `picture` is what was read of it. The file's maps join its `layers`."""
     try:
         return next(_further_content(data, image, picture), None)
     except Exception:  # the picture itself is sound, and what follows it may be anything
@@ -57,7 +68,7 @@ def _further_content(data: bytes, image: Image.Image, picture: Picture) -> Itera
                 yield PAGES
             page = open_header(BytesIO(tiff.starting_at(place, data)))
             end = max(end, _end(data, 0, page))
-            if _shows_more(page, picture, main_pixels, data):
+            if _is_too_large(page, main_pixels) or not _is_copy(page, picture, main_pixels):
                 yield PAGES
     elif image.format in ("HEIF", "AVIF"):
         if heif.has_sequence(data):
@@ -69,38 +80,53 @@ def _further_content(data: bytes, image: Image.Image, picture: Picture) -> Itera
     # Makers index what they append in many ways, and editors drop the index, so only the content is trusted.
     if _VIDEO_MARK.search(data, end):
         yield CLIP
-    for number, other in enumerate(_appended_pictures(data, end)):
-        is_animated = getattr(other, "is_animated", False)
-        if number == _MOST_COMPARED or is_animated or _shows_more(other, picture, main_pixels, data):
+    for number, (start, other) in enumerate(_appended_pictures(data, end)):
+        if number == _MOST_COMPARED or getattr(other, "is_animated", False) or _is_too_large(other, main_pixels):
             yield SECOND_PICTURE
+        if not _is_copy(other, picture, main_pixels):
+            shown = _reduced(picture, likeness.SKETCH_SIDE)
+            if not (any(label in data for label in _MAP_LABELS) and likeness.is_map(pixels.upright_rgb(other), shown)):
+                yield SECOND_PICTURE
+            picture.layers.append(partial(_decode, data, start))  # a smooth photo can pass for a map
 
 
-def _appended_pictures(data: bytes, place: int) -> Iterator[Image.Image]:
-    for _ in range(_MOST_FALSE_STARTS):
-        if not (found := _PICTURE_START.search(data, place)):
-            return
+def _appended_pictures(data: bytes, place: int) -> Iterator[tuple[int, Image.Image]]:
+    false_starts = 0
+    while found := _PICTURE_START.search(data, place):
         try:
             other = open_header(BytesIO(data[found.start() :]))
         except (PictureError, OSError, ValueError):  # a maker's data that only starts like a picture
-            place = found.end()
+            place, false_starts = found.end(), false_starts + 1
+            if false_starts > _MOST_FALSE_STARTS:
+                raise
         else:
             place = max(_end(data, found.start(), other), found.end())
-            yield other
-    raise PictureError("too many pictures are appended")
+            yield found.start(), other
 
 
-def _shows_more(other: Image.Image, picture: Picture, main_pixels: int, data: bytes) -> bool:
+def _decode(data: bytes, start: int) -> Image.Image:
+    return pixels.upright_rgb(open_header(BytesIO(data[start:])))
+
+
+def _is_too_large(other: Image.Image, main_pixels: int) -> bool:
+    """For a preview or a map. Decoding it could cost any amount."""
+    return other.width * other.height > max(main_pixels, _CHEAP_PIXELS)
+
+
+def _is_copy(other: Image.Image, picture: Picture, main_pixels: int) -> bool:
+    """Or blank."""
     other_pixels = other.width * other.height
-    if other_pixels > max(main_pixels, _CHEAP_PIXELS):  # no preview or map is, and decoding it could cost any amount
-        return True
     # A picture of the same size is no preview, and may differ in a small face alone.
     side = likeness.SKETCH_SIDE * (4 if other_pixels == main_pixels else 1)
     other.draft(None, (2 * side, 2 * side))
     other = pixels.upright_rgb(other)
-    shown = picture.reduced_as_stored(max(min(picture.width, picture.height) // (2 * side), 1))[0]
-    if (other_pixels <= main_pixels and likeness.is_copy(other, shown, side)) or likeness.is_blank(other):
-        return False
-    return not (any(label in data for label in _MAP_LABELS) and likeness.is_map(other, shown))
+    return likeness.is_blank(other) or (
+        other_pixels <= main_pixels and likeness.is_copy(other, _reduced(picture, side), side)
+    )
+
+
+def _reduced(picture: Picture, side: int) -> Image.Image:
+    return picture.reduced_as_stored(max(min(picture.width, picture.height) // (2 * side), 1))[0]
 
 
 def _end(data: bytes, start: int, image: Image.Image) -> int:

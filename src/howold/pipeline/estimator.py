@@ -7,11 +7,13 @@ from functools import partial
 from threading import Event
 from typing import Any
 
+import numpy as np
+
 from howold.ages import FALSE_ACCEPT_RATE, LEVEL
 from howold.ages.distribution import check_level
 from howold.ages.evidence import check_limit
 from howold.errors import HowoldError, PictureError
-from howold.faces import MIN_SCORE, Detection, Detector, obstacle, subject
+from howold.faces import MIN_SCORE, MIN_SIZE, Detection, Detector, boxes, obstacle, subject
 from howold.media import Picture, Source, detached, open_picture
 from howold.media.folders import OnSkip, Sources, Unreadable, VideoSource, expand, holds_video, is_folder, path_of
 from howold.models import DEFAULT, Model, load_model
@@ -20,8 +22,8 @@ from howold.parallel import map_in_order, map_list, works_alone
 from howold.pipeline.face import Box, Face
 from howold.pipeline.result import Check, Result, Skip, Skipped
 
-MIN_SIZE = 24  # below this, children start to be read as adults
 FPS = 3.0
+_SAME_PLACE = 0.04
 
 
 class Estimator:
@@ -142,9 +144,17 @@ class Estimator:
             map_list(partial(self._judge, picture), [face for face in wanted if face.size >= self.min_size], workers),
             file=path_of(source),
             skipped=[Skipped(Box.around(*face.box), cause) for face, cause in skipped],
-            unread=picture.unread,
+            unread=picture.unread or self._hidden_face(picture, found + suspects, workers),
             thorough=self.thorough,
         )
+
+    def _hidden_face(self, picture: Picture, seen: list[Detection], workers: int | None) -> str | None:
+        for decode in picture.layers if self.thorough else ():
+            layer = Picture.of_rgb(decode())
+            for face in self._detector.detect(layer, workers):
+                if not any(abs(_place(face, layer) - _place(known, picture)) < _SAME_PLACE for known in seen):
+                    return "a face under transparent pixels or in a map"
+        return None
 
     def _wanted(self, found: list[Detection], picture: Picture) -> list[Detection]:
         return [subject(found, picture) or Detection.filling(picture)] if self.cropped else found
@@ -152,6 +162,12 @@ class Estimator:
     def _judge(self, picture: Picture, face: Detection) -> Face:
         answer = self.model.answer(self.model.view.crop(picture, face.landmarks))
         return Face(Box.around(*face.box), face.score, answer, self.level, obstacle(face, picture))
+
+
+def _place(face: Detection, picture: Picture) -> complex:
+    """Its distance from the centre and its size, as shares of the picture, since a layer may be stored turned."""
+    whole = complex(picture.width, picture.height)
+    return complex(abs(boxes.centre(np.array(face.box)) - whole / 2), face.size) / abs(whole)
 
 
 def _detach(source: Source | Unreadable) -> Source | Unreadable:

@@ -105,7 +105,8 @@ class PeopleFinder:
             return Skipped(Box.around(*track.last.face.box), Skip.SUSPECTED if track.is_suspect else Skip.SMALL)
         best, answer = max(frames, key=lambda glimpse: glimpse.quality), pooled(*zip(*asked, strict=True))
         box, score = Box.around(*best.face.box), best.face.score
-        return Person(box, score, answer, self.level, best.obstacle, path=track.path, stretches=track.stretches)
+        unfit = best.obstacle or answer.message  # a provider's filter is likeliest to block the frames of a child
+        return Person(box, score, answer, self.level, unfit, path=track.path, stretches=track.stretches)
 
 
 def _tracks(scans: Iterable[_Scan]) -> Iterator[Track]:

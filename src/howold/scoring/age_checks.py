@@ -141,7 +141,9 @@ class _Scorer:
             column: {label: self.cohort.only(members).pass_rates(passed, answered) for label, members in parts.items()}
             for column, parts in self.groups.items()
         }
-        return Rule(threshold, verdict or _verdict(overall.false_accepts, self.rate), overall, groups)
+        # Declining to answer keeps any rate, and so do the youngest of the five years, so neither can show it met.
+        people = self._fit(np.zeros(len(passed)), self.cohort.just_under & answered)[1]
+        return Rule(threshold, verdict or _verdict(overall.false_accepts, self.rate, people), overall, groups)
 
 
 def percent(rate: float) -> str:
@@ -158,14 +160,11 @@ def _checked(own: Decisions, name: str, limit: int) -> np.ndarray:
     return np.array(own.values)
 
 
-def _verdict(false_accepts: Rate, rate: float) -> str:
+def _verdict(false_accepts: Rate, rate: float, people: int) -> str:
     if false_accepts.low is not None and false_accepts.low > 100 * rate:
         return "missed"
-    if false_accepts.high is not None and false_accepts.high <= 100 * rate:
-        # Declining to answer keeps any rate, so only those who got an answer can show that it is met.
-        answered = false_accepts.people - false_accepts.unanswered
-        if answered >= trials_needed(rate):
-            return "met"
+    if false_accepts.high is not None and false_accepts.high <= 100 * rate and people >= trials_needed(rate):
+        return "met"
     return "too few people to tell"
 
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from howold.ages import AGE_COUNT, FALSE_ACCEPT_RATE, LEVEL, Decision
-from howold.faces import MIN_SCORE
-from howold.pipeline.estimator import FPS, MIN_SIZE
+from howold.faces import MIN_SCORE, MIN_SIZE
+from howold.pipeline.estimator import FPS
 from howold.pipeline.result import Skip
 from howold.pipeline.rows import RowLayout
 from howold.studies.compare import Verdict

@@ -11,6 +11,7 @@ from PIL import Image, ImageChops, ImageDraw, ImageFilter
 from howold.faces.align import Points
 
 Colour = tuple[int, ...]
+_HALF_PLANE = np.array([-30j, 30j, 30 + 30j, 30 - 30j])
 _CLOTHS = ((15, 15, 15), (235, 235, 235), (140, 180, 215))
 
 
@@ -46,7 +47,13 @@ def _hand(rng: np.random.Generator) -> list[Points]:
 def _edge(rng: np.random.Generator) -> list[Points]:
     """A wall, or the picture's own edge."""
     outward = 1j ** rng.integers(4) if rng.random() < 0.7 else _direction(rng)
-    return [0.5 + 0.5j + outward * (rng.uniform(-0.07, 0.22) + np.array([-9j, 9j, 9 + 9j, 9 - 9j]))]
+    return [0.5 + 0.5j + outward * (rng.uniform(-0.07, 0.22) + _HALF_PLANE)]
+
+
+def _window(rng: np.random.Generator) -> list[Points]:
+    """All four edges of a close-up."""
+    half, centre = rng.uniform(0.26, 0.46), complex(*rng.normal(0.5, 0.03, 2))
+    return [centre + 1j**side * (half * rng.uniform(0.9, 1.1) + _HALF_PLANE) for side in range(4)]
 
 
 def _patch(rng: np.random.Generator) -> list[Points]:
@@ -56,7 +63,7 @@ def _patch(rng: np.random.Generator) -> list[Points]:
     return [_ellipse(0.5 + 0.55j + _direction(rng) * rng.uniform(0.15, 0.4), across, down, _direction(rng))]
 
 
-_SHAPES = {_mask: 0.4, _hand: 0.15, _edge: 0.33, _patch: 0.12}
+_SHAPES = {_mask: 0.3, _hand: 0.12, _edge: 0.36, _window: 0.13, _patch: 0.09}
 
 
 def cover(
@@ -79,7 +86,7 @@ def cover(
         cheek = origin + step * (0.3 + 0.5j)
         skin = image.crop((int(cheek.real), int(cheek.imag), int(cheek.real) + 1, int(cheek.imag) + 1))
         colour = tuple((np.asarray(skin)[0, 0] * rng.uniform(0.8, 1.15)).clip(0, 255).astype(int).tolist())
-    elif shape is _edge and rng.random() < 0.4:
+    elif shape in (_edge, _window) and rng.random() < 0.5:
         colour = (0, 0, 0)  # as beyond the picture in a second look
     fill = Image.new("RGB", image.size, colour)
     if any(colour) and rng.random() < 0.55:

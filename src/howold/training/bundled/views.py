@@ -15,7 +15,7 @@ from howold.training.bundled.scenes import Faces, Scene
 
 SIDE = 256
 _FACE_SIZES = {SIDE: (14, 230), SIDE // 2: (9, 100)}
-_COVERED_SHARE, _BADLY_LIT_SHARE, _AT_EDGE_SHARE, _SECOND_LOOK_SHARE = 0.27, 0.12, 0.1, 0.3
+_COVERED_SHARE, _BADLY_LIT_SHARE, _AT_EDGE_SHARE, _SECOND_LOOK_SHARE = 0.33, 0.12, 0.1, 0.3
 _LEAST_COVERED_SIZE, _LEAST_IN_VIEW = 16, 0.3
 _FEATURES = (np.linspace(0.22, 0.78, 6) + 1j * np.linspace(0.2, 0.82, 6)[:, None]).ravel()  # from brows to chin
 
