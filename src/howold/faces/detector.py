@@ -13,15 +13,16 @@ from howold.faces import boxes
 from howold.faces.align import Framing
 from howold.faces.boxes import BOX, HIDDEN, SCORE, XS, YS, Rows
 from howold.faces.detection import Detection
+from howold.faces.quality import MIN_SIZE
 from howold.media import Picture
 from howold.network import bundled
 from howold.parallel import map_list
 
 MIN_SCORE = 0.6
-_PROPOSAL_SCORE, _SURE_SCORE = 0.4, 0.85
-_LEAST_SCORE = 0.25  # what a thorough search still takes a second look at
-# The mean of its two scores that makes a candidate a suspect. A large picture has many specks that could be faces.
-_SUSPECT_SCORE, _SUSPECT_SPECK_SCORE, _SPECK_SIZE = 0.35, 0.5, 24
+_SURE_SCORE = 0.85
+_LOOK_WEIGHT, _MOST_LOST = 0.7, 0.25  # the second look has most of the say, but cannot clear a strong proposal
+_PROPOSAL_SCORE, _THOROUGH_PROPOSAL_SCORE, _LEAST_SCORE = 0.4, 0.25, 0.1
+_SUSPECT_SCORE, _SUSPECT_SPECK_SCORE = 0.4, 0.48  # a large picture has many specks that could be tiny faces
 _UPRIGHT = math.radians(25)
 
 # The network knows faces of 8 to 250 px, so no single scale serves both a portrait and a crowd.
@@ -51,8 +52,8 @@ class Detector:
     def __init__(self, min_score: float = MIN_SCORE, *, thorough: bool = False, device: str = "cpu") -> None:
         if not 0 <= min_score <= 1:
             raise ValueError(f"min_score must be from 0 to 1, not {min_score}")
-        self._min_score, self._thorough = min_score, thorough
-        self._least_proposal = max(min(_LEAST_SCORE if thorough else _PROPOSAL_SCORE, min_score), _LEAST_SCORE)
+        self._min_score, self._thorough = max(min_score, _LEAST_SCORE), thorough
+        self._least_proposal = min(_THOROUGH_PROPOSAL_SCORE if thorough else _PROPOSAL_SCORE, self._min_score)
         self._network = bundled("detector", device).result()
 
     def detect(self, picture: Picture, workers: int | None = 1) -> list[Detection]:
@@ -71,15 +72,11 @@ class Detector:
     def _search(self, picture: Picture, workers: int | None) -> Findings:
         proposals = boxes.merge(self._scan(picture, workers))
         proposals = proposals[proposals[:, SCORE] >= self._least_proposal]
-        faces, suspects = [], []
-        for proposal, seen in zip(
-            proposals, map_list(partial(self._confirm, picture), proposals, workers), strict=True
-        ):
-            if seen[SCORE] >= max(self._min_score, _LEAST_SCORE):
-                faces.append(_detection(seen, picture))
-            elif self._thorough and _is_suspect(proposal, seen):
-                suspects.append(_detection(seen, picture))
-        return Findings(_distinct([face for face in faces if face.size]), [face for face in suspects if face.size])
+        rows = map_list(partial(self._confirm, picture), proposals, workers)
+        seen = [face for row in rows if (face := _detection(row, picture)).size]
+        faces = [face for face in seen if (face.score or 0) >= self._min_score]
+        suspects = [face for face in seen if _least_suspicion(face) <= (face.score or 0) < self._min_score]
+        return Findings(_distinct(faces), suspects if self._thorough else [])
 
     def _scan(self, picture: Picture, workers: int | None) -> Rows:
         """Proposals from a pass for portraits, one for groups, and closer ones for tiny faces."""
@@ -119,7 +116,7 @@ class Detector:
         multiple = self._network.card["input"]["multiple_of"]
         width, height = (math.ceil(side / multiple) * multiple for side in image.size)
         cells = self._network(np.asarray(image.crop((0, 0, width, height))))  # pads with black
-        return cells[:, cells[SCORE] >= _LEAST_SCORE].T.astype(np.float64)
+        return cells[:, cells[SCORE] >= min(self._least_proposal, _THOROUGH_PROPOSAL_SCORE)].T.astype(np.float64)
 
     def _confirm(self, picture: Picture, proposal: Rows) -> Rows:
         # The scan saw a sure, upright portrait's subject as well as a second look would.
@@ -127,8 +124,13 @@ class Detector:
         if is_portrait and proposal[SCORE] >= max(_SURE_SCORE, self._min_score) and _is_level(_turn(proposal)):
             return proposal
         seen = self._second_look(picture, proposal)
-        # If the scan mistook which way is up, that look was askew, and the next will not be.
-        return seen if _is_level(_turn(seen) / _turn(proposal)) else self._second_look(picture, seen)
+        if not _is_level(_turn(seen) / _turn(proposal)):  # the scan mistook which way is up, so that look was askew
+            seen = self._second_look(picture, seen)
+        seen[SCORE] = proposal[SCORE] + max(_LOOK_WEIGHT * (seen[SCORE] - proposal[SCORE]), -_MOST_LOST)
+        # The scan overrates the size of a tiny face, which would let it past the least size to be judged.
+        if boxes.areas(seen[BOX]) >= MIN_SIZE**2:
+            seen[BOX] = (seen[BOX] + proposal[BOX]) / 2
+        return seen
 
     def _second_look(self, picture: Picture, proposal: Rows) -> Rows:
         """The proposal, measured anew. Seen upright, centred and at a good size, most false faces score low."""
@@ -140,15 +142,13 @@ class Detector:
         if not len(rows):
             return np.concatenate([[0], proposal[1:]])
         seen = rows[0]
-        # The scan overrates the size of a tiny face, which would let it past the least size to be judged.
         growth = math.sqrt(boxes.areas(seen[BOX]) / boxes.areas(expected))
         box = boxes.moved(box, origin + step * boxes.centre(seen[BOX]), growth)
         return np.concatenate([[seen[SCORE]], box, (origin + step * boxes.landmarks(seen)).view(float), [seen[HIDDEN]]])
 
 
-def _is_suspect(proposal: Rows, seen: Rows) -> bool:
-    least = _SUSPECT_SPECK_SCORE if boxes.areas(seen[BOX]) < _SPECK_SIZE**2 else _SUSPECT_SCORE
-    return seen[SCORE] >= MIN_SCORE or (proposal[SCORE] + seen[SCORE]) / 2 >= least
+def _least_suspicion(face: Detection) -> float:
+    return _SUSPECT_SPECK_SCORE if face.size < MIN_SIZE else _SUSPECT_SCORE
 
 
 def _turn(row: Rows) -> complex:
