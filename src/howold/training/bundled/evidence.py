@@ -10,12 +10,13 @@ from PIL import Image, ImageOps
 from howold.ages import Estimate, Evidence, HeldOut
 from howold.ages.evidence import bounds
 from howold.datasets import DataSet
-from howold.faces import Detector, obstacle, subject
+from howold.faces import Detection, Detector, Framing, obstacle, subject
 from howold.media import Picture, open_picture
 from howold.models import Model
 from howold.parallel import map_in_order
 
 EVIDENCE_SETS = ("utkface/val", "appa-real/val.csv", "all-age-faces/val.csv")
+_CLOSE_UP = Framing(side=224, margin=0.85)
 
 
 def gather_evidence(model: Model, datasets: Sequence[DataSet]) -> Evidence:
@@ -24,12 +25,13 @@ def gather_evidence(model: Model, datasets: Sequence[DataSet]) -> Evidence:
     photos = [(dataset.path(sample), sample.age) for dataset in datasets for sample in dataset.samples]
 
     def read(path: Path) -> Iterator[Estimate]:
-        for picture in _copies(open_picture(path).whole()):
+        whole = subject(detector.detect(original := open_picture(path)), original)
+        for picture in _copies(original, whole) if whole else ():
             face = subject(detector.detect(picture), picture)
             if face and not obstacle(face, picture):
                 yield model.answer(model.view.crop(picture, face.landmarks)).uncorrected
 
-    held = HeldOut("UTKFace, APPA-REAL and All-Age-Faces val, each photo at the worst of six copies")
+    held = HeldOut("UTKFace, APPA-REAL and All-Age-Faces val, each photo at the worst of seven copies")
     for (_, age), estimates in zip(photos, map_in_order(lambda photo: list(read(photo[0])), photos), strict=True):
         if estimates and age is not None:
             lows, highs = zip(*map(bounds, estimates), strict=True)
@@ -37,10 +39,12 @@ def gather_evidence(model: Model, datasets: Sequence[DataSet]) -> Evidence:
     return Evidence([held])
 
 
-def _copies(image: Image.Image) -> Iterator[Picture]:
-    """As it is, mirrored, compressed, as a grainy grey print, underexposed, and at a third of its size."""
+def _copies(picture: Picture, face: Detection) -> Iterator[Picture]:
+    """As it is, mirrored, compressed, as a grainy grey print, underexposed, at a third of its size, and close up."""
+    image, close_up = picture.whole(), _CLOSE_UP.crop(picture, face.landmarks)
     image.save(compressed := BytesIO(), "JPEG", quality=30)
     grey = np.asarray(image.convert("L"))
     grainy = Image.fromarray((grey + np.random.default_rng(0).normal(0, 6, grey.shape)).clip(0, 255).astype(np.uint8))
     dark = image.point(lambda level: round(140 * (level / 255) ** 1.5))
-    return map(Picture.of, (image, ImageOps.mirror(image), Image.open(compressed), grainy, dark, image.reduce(3)))
+    copies = (image, ImageOps.mirror(image), Image.open(compressed), grainy, dark, image.reduce(3), close_up)
+    return map(Picture.of, copies)
