@@ -67,6 +67,14 @@ def half_hidden(portrait: Portrait, rng: np.random.Generator) -> Image.Image:
     return image
 
 
+def behind_bars(portrait: Portrait, rng: np.random.Generator) -> Image.Image:
+    """Blinds or a cot, which hide a third of the picture."""
+    pixels, spacing = np.array(portrait.image), portrait.face.size * rng.uniform(0.15, 0.35)
+    across = pixels if rng.random() < 0.5 else pixels.transpose(1, 0, 2)
+    across[np.arange(len(across)) % spacing < spacing / 3] = rng.integers(256, size=3)
+    return Image.fromarray(pixels)
+
+
 def small(portrait: Portrait, rng: np.random.Generator) -> Image.Image:
     """A face of 12 to 32 px."""
     return ImageOps.scale(portrait.image, rng.uniform(12, 32) / portrait.face.size, Image.Resampling.LANCZOS)
@@ -85,6 +93,7 @@ SPOILERS: dict[str, Spoiler] = {
     "Turned by 135°": turned(135, 135),
     "Half cut off by the frame": cut_off,
     "Half hidden": half_hidden,
+    "Behind bars": behind_bars,
     "Small (12 to 32 px)": small,
     "Dark": dark,
 }

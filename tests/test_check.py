@@ -43,8 +43,8 @@ def test_a_picture_with_no_face_does_not(options):
 @pytest.mark.parametrize(
     ("ages", "decision", "reason"),
     [
-        ([50, 60], "over", "all 2 faces are 18 or over"),
-        ([50, 18], "undetermined", "1 of 2 faces is undetermined"),
+        ([50, 60], "over", "both faces are 18 or over"),
+        ([50, 18], "undetermined", "face 2 of 2: the chance of being"),
         ([50, 18, 4], "under", "1 of 3 faces is under 18"),
     ],
 )
@@ -90,6 +90,14 @@ def test_a_small_face_stops_a_check(hopper, tmp_path):
     assert howold.check(path, 18).reason == "1 face too small to judge" and not passes_by_the_rows(path)
 
 
+def test_a_drawing_marks_the_face_that_was_not_judged(hopper, tmp_path):
+    hopper.paste(head(16), (20, 400))
+    hopper.save(path := tmp_path / "two.png")
+    run("check", path, "--over", 18, "--draw", tmp_path / "drawn")
+    x, y, _, height = howold.check(path, 18).faces.skipped[0].box
+    assert Image.open(tmp_path / "drawn" / "two.png").getpixel((x, y + height // 2)) == (255, 210, 63)
+
+
 def test_a_higher_least_score_hides_no_face_from_a_check():
     check = howold.check(HOPPER, 18, min_score=0.999)
     assert not check and check.faces.skipped_faces == 1 and "suspected" in check.reason
@@ -121,7 +129,7 @@ def test_a_face_under_transparent_pixels_stops_a_check(hopper):
 
 def test_a_small_face_is_never_over_though_it_is_given_an_age():
     check = howold.check(ImageOps.expand(head(18), 100), 18, min_size=0)
-    assert check.faces[0].age and check.reason == "the face is undetermined: the face is too small"
+    assert check.faces[0].age and check.reason == "the face is too small"
 
 
 def test_a_clip_of_an_adult_passes_by_path_or_as_bytes(tmp_path):
@@ -150,7 +158,8 @@ def test_the_command_gives_one_row_for_each_input(tmp_path):
 
 
 def test_the_command_needs_a_limit_and_prints_the_reason():
-    assert run("check", HOPPER).returncode == 2
+    for limits in ([], ["--over=21", "--over=13"], ["--over=17.5"]):
+        assert run("check", HOPPER, *limits).returncode == 2
     assert run("check", HOPPER, "--over", 18).stdout.splitlines()[1].split(maxsplit=2) == [
         *("over", "ok", f"{HOPPER}  (the face is 18 or over)")
     ]

@@ -91,7 +91,7 @@ def test_a_file_without_evidence_decides_nothing_and_says_why(tmp_path):
     assert row["decision_18"] == "undetermined" and "99 held-out people" in row["message"]
 
 
-@pytest.mark.parametrize("arguments", [(18, 0.5), (18, 0), (180,), (0,), (np.nan,)])
+@pytest.mark.parametrize("arguments", [(18, 0.5), (18, 0), (180,), (0,), (np.nan,), ("18",), (True,)])
 def test_bad_limits_and_rates_are_refused(arguments):
     with pytest.raises(ValueError, match="must be"):
         Answer().ruling(*arguments)

@@ -43,10 +43,18 @@ class Answer:
             return Ruling(Decision.UNDETERMINED, lack)
         side, years = self._side_of(limit), math.ceil(limit)  # ages are completed years
         over = [share for e in (self.real, self.uncorrected) if (share := e.probability_over(years)) is not None]
-        is_sure = all(share >= 1 - rate if side == Decision.OVER else share <= rate for share in over)
-        if is_sure and self.evidence.supports(side, self.uncorrected, years, rate):
-            return Ruling(side, f"the face is {side} {limit:g}")
-        return Ruling(Decision.UNDETERMINED, f"the age could be on either side of {limit:g}")
+        sureness = min((share if side == Decision.OVER else 1 - share for share in over), default=1)
+        words = f"{limit:g} or over" if side == Decision.OVER else f"under {limit:g}"
+        if sureness < 1 - rate:
+            shown = math.floor(1000 * sureness) / 10
+            return Ruling(
+                Decision.UNDETERMINED, f"the chance of being {words} is {shown:g}%, and {100 - 100 * rate:g}% is needed"
+            )
+        if not self.evidence.supports(side, self.uncorrected, years, rate):
+            return Ruling(
+                Decision.UNDETERMINED, f"probably {words}, but short of the threshold that keeps the false-accept rate"
+            )
+        return Ruling(side, f"the face is {words}")
 
     def lack(self, limit: float, rate: float) -> str | None:
         """What the model lacks to decide at all, however clear the face."""

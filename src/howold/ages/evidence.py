@@ -115,7 +115,7 @@ class Evidence:
         return (
             f"the model lacks evidence to call anyone {decision} {limit} at a false-accept rate of {100 * rate:g}%: "
             f"that needs {people_needed(rate):,} held-out people spread over ages {max(first, 0)} to {last}, "
-            f"and it has {people or 'none'} (howold calibrate adds yours)"
+            f"and it has {people or 'none'}, which howold calibrate can mend with your own photos"
         )
 
     def summary(self) -> str:
@@ -147,7 +147,7 @@ NO_EVIDENCE = Evidence()
 
 
 def check_limit(limit: float, rate: float) -> None:
-    if not 0 < limit <= AGE_COUNT - 1:
-        raise ValueError(f"the age limit must be above 0 and at most {AGE_COUNT - 1}, not {limit}")
+    if isinstance(limit, bool | str) or not 0 < limit <= AGE_COUNT - 1:
+        raise ValueError(f"the age limit must be a number above 0 and at most {AGE_COUNT - 1}, not {limit!r}")
     if not 0 < rate < 0.5:
         raise ValueError(f"false_accept_rate must be between 0 and 0.5, such as 0.01, not {rate}")

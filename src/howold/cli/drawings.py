@@ -13,6 +13,7 @@ from howold.media import Source
 from howold.media.folders import OnSkip, Unreadable, is_folder
 from howold.media.new_files import save_new
 from howold.pipeline import Result, draw, draw_video
+from howold.pipeline.rows import CheckLayout, Layout
 
 _KEPT_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
 _MARKER = ".howold-drawings"  # tells a folder of our copies, among the inputs, from one of originals
@@ -21,7 +22,7 @@ _MARKER = ".howold-drawings"  # tells a folder of our copies, among the inputs, 
 class Drawings:
     """Mirrors the inputs' folders under `folder`."""
 
-    def __init__(self, folder: Path, inputs: Sequence[str]) -> None:
+    def __init__(self, folder: Path, inputs: Sequence[str], layout: Layout) -> None:
         places = [_absolute(path) for path in inputs]
         real = folder.resolve()
         self._nested = [
@@ -36,7 +37,7 @@ class Drawings:
                 (folder / _MARKER).touch()
         except (OSError, ValueError) as error:
             raise click.UsageError(f"cannot draw into {folder}: {error}") from error
-        self._folder = folder
+        self._folder, self._layout = folder, layout
         self.failed = False
         self.stop = Event()
         """Set it to abandon the videos that are being drawn."""
@@ -62,12 +63,13 @@ class Drawings:
     def _save(self, file: str, result: Result) -> None:
         target = self._folder / _absolute(file).relative_to(self._root)
         target.parent.mkdir(parents=True, exist_ok=True)
+        shown = self._layout.check(result) if isinstance(self._layout, CheckLayout) else result
         if result.duration is None:
-            image, target = draw(file, result), _ending_in(target, *_KEPT_FORMATS)
+            image, target = draw(file, shown), _ending_in(target, *_KEPT_FORMATS)
             kind = _KEPT_FORMATS[target.suffix.lower()]
             save_new(target, lambda copy: image.save(copy, kind, quality=90, compress_level=1))
         else:
-            draw_video(file, result, _ending_in(target, ".mp4"), stop=self.stop)
+            draw_video(file, shown, _ending_in(target, ".mp4"), stop=self.stop)
 
 
 def _ending_in(path: Path, *suffixes: str) -> Path:

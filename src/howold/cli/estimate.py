@@ -5,7 +5,7 @@ import click
 
 from howold.ages import LEVEL
 from howold.cli.estimate_styles import estimate_styles
-from howold.cli.options import AGE_LIMIT, share
+from howold.cli.options import age_limit, share
 from howold.cli.scanning import scan, scanning_options
 from howold.faces import MIN_SCORE
 from howold.pipeline.rows import RowLayout
@@ -14,7 +14,7 @@ from howold.pipeline.rows import RowLayout
 @click.command(context_settings={"show_default": True})
 @click.option(
     "--over",
-    type=AGE_LIMIT,
+    type=age_limit,
     metavar="AGE",
     multiple=True,
     help="Add each face's probability of being this old or older, and its decision. May be repeated. "

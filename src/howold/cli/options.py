@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
-import click
-
 from howold.ages import AGE_COUNT
 
-AGE_LIMIT = click.IntRange(1, AGE_COUNT - 1)
+
+def age_limit(text: str) -> int:  # Click shows this name in the help
+    if not (text.isdecimal() and 0 < int(text) < AGE_COUNT):
+        raise ValueError(f"{text} is not a whole number of years from 1 to {AGE_COUNT - 1}")
+    return int(text)
 
 
 def share(below: float, *, zero: bool = False) -> Callable[[str | float], float]:

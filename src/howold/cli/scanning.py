@@ -115,7 +115,7 @@ def _run_here(
     if "distribution" in layout.columns and format_ == "table":
         raise click.UsageError("a table has no room for --distribution; add --format json, jsonl or csv")
     estimator = Estimator(**options)
-    drawings = draw and Drawings(draw, paths)
+    drawings = draw and Drawings(draw, paths, layout)
 
     def inputs(on_skip: OnSkip = lambda path, reason: None) -> Iterator[Source | Unreadable]:
         found = expand(paths, on_skip, videos=True)

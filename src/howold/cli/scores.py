@@ -13,7 +13,7 @@ import click
 from howold import scoring
 from howold.ages import FALSE_ACCEPT_RATE
 from howold.cli.labels import LAYOUT_HELP
-from howold.cli.options import AGE_LIMIT, share
+from howold.cli.options import age_limit, share
 from howold.cli.text import note, prepare_stdout, printable
 from howold.errors import needs_extra
 from howold.report import contents
@@ -72,7 +72,7 @@ def scoring_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--by", multiple=True, metavar="COLUMN", help="Also compare errors by this column of the labels.")
     @click.option(
         "--over",
-        type=AGE_LIMIT,
+        type=age_limit,
         metavar="AGE",
         multiple=True,
         help="Also score each model as an age check at this limit. May be repeated.",

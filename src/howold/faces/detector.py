@@ -22,7 +22,8 @@ MIN_SCORE = 0.6
 _SURE_SCORE = 0.85
 _LOOK_WEIGHT, _MOST_LOST = 0.7, 0.25  # the second look has most of the say, but cannot clear a strong proposal
 _PROPOSAL_SCORE, _THOROUGH_PROPOSAL_SCORE, _LEAST_SCORE = 0.4, 0.25, 0.1
-_SUSPECT_SCORE, _SUSPECT_SPECK_SCORE = 0.4, 0.48  # a large picture has many specks that could be tiny faces
+# The least score of a suspect, by how many times it fits across the picture: the more places, the more false ones.
+_SUSPECT_FITS, _SUSPECT_SCORES = (8, 32, 128), (0.4, 0.48, 0.6)
 _UPRIGHT = math.radians(25)
 
 # The network knows faces of 8 to 250 px, so no single scale serves both a portrait and a crowd.
@@ -75,7 +76,7 @@ class Detector:
         rows = map_list(partial(self._confirm, picture), proposals, workers)
         seen = [face for row in rows if (face := _detection(row, picture)).size]
         faces = [face for face in seen if (face.score or 0) >= self._min_score]
-        suspects = [face for face in seen if _least_suspicion(face) <= (face.score or 0) < self._min_score]
+        suspects = [face for face in seen if _least_suspicion(face, picture) <= (face.score or 0) < self._min_score]
         return Findings(_distinct(faces), suspects if self._thorough else [])
 
     def _scan(self, picture: Picture, workers: int | None) -> Rows:
@@ -147,8 +148,9 @@ class Detector:
         return np.concatenate([[seen[SCORE]], box, (origin + step * boxes.landmarks(seen)).view(float), [seen[HIDDEN]]])
 
 
-def _least_suspicion(face: Detection) -> float:
-    return _SUSPECT_SPECK_SCORE if face.size < MIN_SIZE else _SUSPECT_SCORE
+def _least_suspicion(face: Detection, picture: Picture) -> float:
+    fits = math.sqrt(picture.width * picture.height) / face.size
+    return float(np.interp(math.log(fits), np.log(_SUSPECT_FITS), _SUSPECT_SCORES))
 
 
 def _turn(row: Rows) -> complex:

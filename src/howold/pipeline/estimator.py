@@ -195,4 +195,6 @@ def check(
     Of people in the five years under that limit, at most `false_accept_rate` pass. Takes the options of `Estimator`.
     """
     check_limit(over, false_accept_rate)
+    if "thorough" in options:
+        raise TypeError("a check is always thorough, so it takes no such option")
     return estimate(source, model, thorough=True, **options).check(over, false_accept_rate)

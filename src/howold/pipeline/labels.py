@@ -13,16 +13,23 @@ from howold.media.drawing import with_captions
 from howold.media.folders import VideoSource
 from howold.media.new_files import save_new
 from howold.pipeline.face import Face, Person
+from howold.pipeline.result import Check
 
 
-def draw(source: Source, faces: Iterable[Face]) -> Image.Image:
-    """An upright copy of the picture, with each face boxed and labelled with its age, interval and apparent age."""
-    return with_captions(open_picture(source).whole(), [(face.box, caption(face)) for face in faces])
+def draw(source: Source, faces: Iterable[Face] | Check) -> Image.Image:
+    """An upright copy of the picture, with each face boxed and labelled with its age, interval and apparent age.
+
+    Given a `Check`, it adds each face's decision, and marks the faces that were not judged.
+    """
+    captions = [(face.box, text) for face, text in _captions(faces)]
+    if isinstance(faces, Check):
+        captions += [(face.box, f"not judged\n{face.cause}") for face in faces.faces.skipped]
+    return with_captions(open_picture(source).whole(), captions)
 
 
 def draw_video(
     source: VideoSource,
-    people: Iterable[Face],
+    people: Iterable[Face] | Check,
     target: str | os.PathLike[str],
     *,
     stop: Event | None = None,
@@ -36,7 +43,9 @@ def draw_video(
         from howold.media.video_writing import write_video
 
     def labelled() -> Iterator[tuple[float, Image.Image]]:
-        to_come = [(p, f"#{n}  {caption(p)}") for n, p in enumerate(people, start=1) if isinstance(p, Person)]
+        to_come = [
+            (p, f"#{n}  {text}") for n, (p, text) in enumerate(_captions(people), start=1) if isinstance(p, Person)
+        ]
         to_come.sort(key=lambda pair: -pair[0].first_seen)
         shown: list[tuple[Person, str]] = []
         with open_video(source) as video:
@@ -49,6 +58,13 @@ def draw_video(
                 yield frame.time, with_captions(frame.image(), [(p.box_at(frame.time), text) for p, text in shown])
 
     return save_new(Path(target), lambda file: write_video(labelled(), file))
+
+
+def _captions(faces: Iterable[Face] | Check) -> list[tuple[Face, str]]:
+    if not isinstance(faces, Check):
+        return [(face, caption(face)) for face in faces]
+    rulings = zip(faces.faces, faces.rulings, strict=True)
+    return [(face, f"{ruling.decision.upper()}\n{caption(face)}") for face, ruling in rulings]
 
 
 def caption(face: Face) -> str:

@@ -102,7 +102,8 @@ class PeopleFinder:
         frames = [glimpse for glimpse in track.best if not glimpse.obstacle] or track.best
         asked = [(self.model.answer(g.crop), g.quality) for g in frames if g.crop and not stop.is_set()]
         if not asked:
-            return Skipped(Box.around(*track.last.face.box), Skip.SUSPECTED if track.is_suspect else Skip.SMALL)
+            cause = Skip.SUSPECTED if track.is_suspect else Skip.SMALL
+            return Skipped(Box.around(*track.last.face.box), cause, track.last.time)
         best, answer = max(frames, key=lambda glimpse: glimpse.quality), pooled(*zip(*asked, strict=True))
         box, score = Box.around(*best.face.box), best.face.score
         unfit = best.obstacle or answer.message  # a provider's filter is likeliest to block the frames of a child

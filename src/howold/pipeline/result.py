@@ -1,9 +1,10 @@
 """All that one picture or video gave, and the one age check of it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import islice
 from typing import NamedTuple
 
 from howold.ages import FALSE_ACCEPT_RATE, Decision, Ruling
@@ -17,6 +18,7 @@ class Skip(StrEnum):
     OTHER = "other"  # beside the subject of a `cropped` picture
 
 
+_MOST_REASONS = 3
 _SKIPPED_WORDS = {
     Skip.SMALL: "too small to judge",
     Skip.SUSPECTED: "suspected, but too unclear to judge",
@@ -29,6 +31,8 @@ class Skipped(NamedTuple):
 
     box: Box
     cause: Skip
+    time: float | None = None
+    """In a video, the second at which it was in that box."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,9 +118,7 @@ class Result(list[Face]):
         check_limit(over, false_accept_rate)
         rulings = tuple(face.ruling(over, false_accept_rate) for face in self)
         doubts = [self.error] if self.error else [] if self or self.skipped else ["no face was found"]
-        reasons = Counter(ruling.reason for ruling in rulings if ruling.decision == Decision.UNDETERMINED)
-        doubts += [f"{self._subject(count)} undetermined: {reason}" for reason, count in reasons.items()]
-        doubts += self.unseen()
+        doubts += [*self._undetermined(rulings), *self.unseen()]
         if under := sum(ruling.decision == Decision.UNDER for ruling in rulings):
             return Check(Decision.UNDER, f"{self._subject(under)} under {over:g}", self, rulings)
         if doubts or not self.thorough:
@@ -124,9 +126,22 @@ class Result(list[Face]):
             return Check(Decision.UNDETERMINED, reason, self, rulings)
         return Check(Decision.OVER, f"{self._subject(len(self))} {over:g} or over", self, rulings)
 
+    def _undetermined(self, rulings: Iterable[Ruling]) -> list[str]:
+        """Each reason once, with the numbers of its faces if not all share it."""
+        numbers = defaultdict(list)
+        for number, (decision, reason) in enumerate(rulings, start=1):
+            if decision == Decision.UNDETERMINED:
+                numbers[reason].append(str(number))
+        sentences = [
+            reason if len(some) == len(self) else f"face {', '.join(some)} of {len(self)}: {reason}"
+            for reason, some in islice(numbers.items(), _MOST_REASONS)
+        ]
+        more = sum(map(len, islice(numbers.values(), _MOST_REASONS, None)))
+        return sentences + [f"{more} more undetermined"] * bool(more)
+
     def _subject(self, count: int) -> str:
         if count == len(self):
-            return "the face is" if count == 1 else f"all {count} faces are"
+            return {1: "the face is", 2: "both faces are"}.get(count, f"all {count} faces are")
         return f"{count} of {len(self)} faces {'is' if count == 1 else 'are'}"
 
     def __repr__(self) -> str:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from howold.ages import FALSE_ACCEPT_RATE, Answer, Decision, Status
 from howold.pipeline.face import Face, Person
-from howold.pipeline.result import Result
+from howold.pipeline.result import Check, Result
 
 Row = dict[str, Any]
 
@@ -98,7 +98,7 @@ class CheckLayout:
     over: int
     false_accept_rate: float = FALSE_ACCEPT_RATE
     columns: ClassVar = [
-        *("file", "decision", "reason", "status", "limit"),
+        *("file", "decision", "reason", "status", "limit", "false_accept_rate", "youngest_age"),
         *("faces", "faces_over", "faces_under", "faces_undetermined", "skipped_faces", "unread"),
     ]
     video: ClassVar = False
@@ -107,13 +107,17 @@ class CheckLayout:
         """A video's row is like a picture's."""
         return self
 
+    def check(self, result: Result) -> Check:
+        return result.check(self.over, self.false_accept_rate)
+
     def each_row(self, result: Result) -> Iterator[Row]:
-        check = result.check(self.over, self.false_accept_rate)
+        check = self.check(result)
         failures = [face.status.value for face in result if face.status != Status.OK]
         status = "error" if result.error else failures[0] if failures else "ok" if result else "no_face"
         counts = [sum(ruling.decision == decision for ruling in check.rulings) for decision in Decision]
-        cells = [result.file, check.decision, check.reason, status, self.over, len(result), *counts]
-        yield dict(zip(self.columns, [*cells, result.skipped_faces, result.unread], strict=True))
+        youngest = rounded(min((face.age for face in result if face.age is not None), default=None), 1)
+        cells = [result.file, check.decision, check.reason, status, self.over, self.false_accept_rate, youngest]
+        yield dict(zip(self.columns, [*cells, len(result), *counts, result.skipped_faces, result.unread], strict=True))
 
 
 Layout = RowLayout | CheckLayout

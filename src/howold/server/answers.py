@@ -90,7 +90,7 @@ def _judge(upload: UploadFile, estimator: Estimator, layout: RowLayout, preview:
 def _scanned(result: Result, picture: Picture, preview: bool) -> dict[str, Any]:
     return {
         "skipped_faces": result.skipped_faces,
-        "skipped": [box._asdict() | {"cause": cause} for box, cause in result.skipped],
+        "skipped": [box._asdict() | {"cause": cause} for box, cause, _ in result.skipped],
         "unread": result.unread,
         "width": picture.width,
         "height": picture.height,

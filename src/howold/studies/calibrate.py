@@ -1,6 +1,7 @@
 """Fitting any model's bias and intervals to a user's own labelled photos, as a new model file."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -70,19 +71,27 @@ def read_answers(
         try:
             mark = fingerprint(open_picture(dataset.path(sample)))
             if seen and mark in seen:
-                return f"{sample}: the model was trained on it"
+                return f"{sample}: the model was trained or calibrated on it"
             if not (crop := shower.show(dataset.path(sample))):
                 return f"{sample}: no face was found"
         except PictureError as error:
             return f"{sample}: {error}"
         answer = model.answer(crop)
-        return Reading(sample, answer, mark) if answer.status == Status.OK else f"{sample}: {answer.status}"
+        return (
+            Reading(sample, answer, mark) if answer.status == Status.OK else f"{sample}: the reply was {answer.status}"
+        )
 
     try:
         outcomes = list(watch(map_in_order(read, samples, model.concurrency, interrupt=model.interrupt)))
     finally:
         model.corrections = earlier
     readings = [outcome for outcome in outcomes if isinstance(outcome, Reading)]
+    if len(readings) < FEWEST_PICTURES:
+        causes = Counter(outcome.rpartition(": ")[2] for outcome in outcomes if isinstance(outcome, str))
+        left_out = "; ".join(f"{count:,}, because {cause}" for cause, count in causes.most_common())
+        raise DataError(
+            f"calibrating needs {FEWEST_PICTURES} usable pictures and has {len(readings)}. Left out: {left_out}"
+        )
     for fault in (outcome for outcome in outcomes if isinstance(outcome, str)):
         tell(f"Left out {fault}")
     return readings

@@ -1,4 +1,4 @@
-"""Things drawn over a face, so that the detector learns to find it behind them: masks, hands, edges and patches.
+"""Things drawn over a face, so that the detector learns to find it behind them: masks, hands, edges and bars.
 
 Shapes are in the face's own frame: x + iy in 0..1, with the eyes at y = 0.29 and the mouth at 0.67.
 """
@@ -56,6 +56,19 @@ def _window(rng: np.random.Generator) -> list[Points]:
     return [centre + 1j**side * (half * rng.uniform(0.9, 1.1) + _HALF_PLANE) for side in range(4)]
 
 
+def _bars(rng: np.random.Generator) -> list[Points]:
+    """Blinds, the bars of a cot, or a fence of thinner wires that cross."""
+    spacing, across = (
+        np.exp(rng.uniform(np.log(0.1), np.log(0.45))),
+        1j ** rng.integers(2) * np.exp(rng.normal(0, 0.05) * 1j),
+    )
+    directions, width = [across], spacing * rng.uniform(0.2, 0.5)
+    if rng.random() < 0.3:
+        directions, width = [across * np.exp(0.25j * np.pi * side) for side in (-1, 1)], 0.4 * width
+    bar, starts = np.array([-3j, 3j, width + 3j, width - 3j]), np.arange(-2, 2, spacing) + rng.uniform(0, spacing)
+    return [0.5 + 0.5j + direction * (start + bar) for direction in directions for start in starts]
+
+
 def _patch(rng: np.random.Generator) -> list[Points]:
     if rng.random() < 0.3:  # over the eyes
         return [np.array([0.1 + 0.2j, 0.9 + 0.2j, 0.9 + 0.39j, 0.1 + 0.39j])]
@@ -63,7 +76,7 @@ def _patch(rng: np.random.Generator) -> list[Points]:
     return [_ellipse(0.5 + 0.55j + _direction(rng) * rng.uniform(0.15, 0.4), across, down, _direction(rng))]
 
 
-_SHAPES = {_mask: 0.3, _hand: 0.12, _edge: 0.36, _window: 0.13, _patch: 0.09}
+_SHAPES = {_mask: 0.25, _hand: 0.1, _edge: 0.3, _window: 0.1, _bars: 0.18, _patch: 0.07}
 
 
 def cover(

@@ -32,7 +32,7 @@ from howold.training.progress import Reporter
 _SIZES_BY_STRIDE = {8: (7, 40), 16: (28, 96), 32: (68, np.inf)}
 _SHARES = {"scenes": 0.44, "covered": 0.14, "portraits": 0.22, "faceless": 0.04, "lookalikes": 0.16}
 _PORTRAITS = {"appa-real/train.csv": 4000, "utkface/train": 2500, "fairface/train.csv": 2500}
-_LEAST_FALSE_SCORE, _MOST_FACES_BESIDE_LOOKALIKES, _VAL_EVERY = 0.35, 2, 30
+_LEAST_FALSE_SCORE, _MOST_FACES_BESIDE_LOOKALIKES, _VAL_EVERY = 0.3, 3, 30
 _CELLS = torch.cat(
     [cells_of(torch.empty(1, 1, SIDE // stride, SIDE // stride), stride) for stride in STRIDES], 1
 ).numpy()

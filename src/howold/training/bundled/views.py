@@ -16,6 +16,7 @@ from howold.training.bundled.scenes import Faces, Scene
 SIDE = 256
 _FACE_SIZES = {SIDE: (14, 230), SIDE // 2: (9, 100)}
 _COVERED_SHARE, _BADLY_LIT_SHARE, _AT_EDGE_SHARE, _SECOND_LOOK_SHARE = 0.33, 0.12, 0.1, 0.3
+_REFLECTED_SHARE = 0.03  # as in a window
 _LEAST_COVERED_SIZE, _LEAST_IN_VIEW = 16, 0.3
 _FEATURES = (np.linspace(0.22, 0.78, 6) + 1j * np.linspace(0.2, 0.82, 6)[:, None]).ravel()  # from brows to chin
 
@@ -46,6 +47,8 @@ def view(scene: Scene, picture: Picture, side: int, textures: Sequence[Image.Ima
             cover(image, hidden, *FACE_FRAME.place(face["landmarks"]), texture, rng)
         if rng.random() < _BADLY_LIT_SHARE:
             image = _badly_lit(image, face["box"], rng)
+        elif rng.random() < _REFLECTED_SHARE:
+            image = Image.blend(image, texture(), rng.uniform(0.3, 0.65))
     faces = _in_view(_moved(scene.faces, step, origin), hidden)
     return _mirrored(image, faces) if rng.random() < 0.5 else View(image, faces)
 
