@@ -6,11 +6,14 @@ from pathlib import Path
 
 import click
 import numpy as np
+from PIL import Image, ImageOps
 
 import howold
+from benchmarks.detection import wider_labels
 from benchmarks.scenes import SPOILERS, Portrait, side_by_side
 from benchmarks.tables import table
 from howold.datasets import read_dataset
+from howold.faces.boxes import areas, iou
 from howold.faces.detection import prominence
 from howold.media import open_picture
 from howold.parallel import map_list
@@ -35,6 +38,8 @@ def main(data: Path, split: str, scenes: int) -> None:
         photos[name] = [(dataset.path(sample), sample.age) for sample in dataset.samples]
     whole_heads = [photo for name in SETS[split] if name != "UTKFace" for photo in photos[name]]
     click.echo(hidden_children(whole_heads, scenes))
+    if split == "test":
+        click.echo(false_alarms(data))
     judged = {name: _judged(some) for name, some in photos.items()}
     click.echo(near_limits([face for name in SETS[split] for face in judged[name]]))
     click.echo(by_set(judged))
@@ -58,6 +63,25 @@ def hidden_children(photos: Photos, count: int) -> str:
         )
         rows.append([kind, f"{np.mean(found):.1%}", f"{sum(passed)} of {len(passed)}"])
     return table("A child who is hard to see", ["The child", "Found alone", "Scenes with an adult that pass"], rows)
+
+
+def false_alarms(data: Path) -> str:
+    """On the held-out WIDER FACE scenes with one or two faces, all of 64 px or more. Every face in them is labelled."""
+    labels, names = wider_labels(data), (data / "detection" / "wider_held_out.txt").read_text().split()
+    scenes = {path: np.array(labels[path]) for path in (data / "wider" / name for name in names)}
+    scenes = {path: boxes for path, boxes in scenes.items() if 0 < len(boxes) <= 2 and areas(boxes).min() >= 64**2}
+
+    def is_stopped(path: Path, zoom: int) -> bool:
+        found = howold.check(ImageOps.scale(Image.open(path), zoom), 18).faces
+        boxes = (
+            np.array([x, y, x + w, y + h]) / zoom for x, y, w, h in (face.box for face in [*found, *found.skipped])
+        )
+        return any(iou(box, scenes[path]).max() < 0.2 for box in boxes)
+
+    rows = [
+        [f"{1024 * zoom} px", f"{sum(is_stopped(path, zoom) for path in scenes)} of {len(scenes)}"] for zoom in (1, 4)
+    ]
+    return table("Whole photos in which a check sees or suspects an unlabelled face", ["Width", "Photos"], rows)
 
 
 Judged = tuple[float, howold.Face | None, howold.Result]

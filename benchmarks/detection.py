@@ -22,7 +22,7 @@ def measure(ours: Contender, peer: Contender, data: Path, work: Path) -> Iterato
     people = PEOPLE.read_text().split()
     photos = sorted((data / "formats" / "photos").iterdir())
     faceless = sorted(path for kind in ("exif", "heic", "mpo") for path in (data / "formats" / kind).iterdir())
-    labels, (masked, bare) = _wider_labels(data), _mask_labels(data)
+    labels, (masked, bare) = wider_labels(data), _mask_labels(data)
 
     columns = []
     for contender in (ours, peer):
@@ -54,7 +54,7 @@ def measure(ours: Contender, peer: Contender, data: Path, work: Path) -> Iterato
     yield table("Detection", ["", "howold", "Peer"], zip(titles, *columns, strict=True))
 
 
-def _wider_labels(data: Path) -> dict[Path, list[list[float]]]:
+def wider_labels(data: Path) -> dict[Path, list[list[float]]]:
     labels: dict[Path, list[list[float]]] = {}
     for line in (data / "wider-labels" / "labelv2.txt").read_text().splitlines():
         if line.startswith("#"):

@@ -47,6 +47,11 @@ _RAW_START = (
 )
 # MP4 and QuickTime, Matroska and WebM, AVI, and MPEG-TS, whose suffix is TypeScript's too.
 _VIDEO_START = rb"(?s).{4}ftyp(iso|mp4|avc|qt|3g|M4V)|\x1aE\xdf\xa3|RIFF.{4}AVI |(G[@\x00-\x1f].{186}){2}G"
+_UNSUPPORTED_KINDS = {
+    **{".jxl": "JPEG XL", ".jxr": "JPEG XR", ".psd": "Photoshop", ".tga": "Targa", ".ico": "Icon", ".exr": "OpenEXR"},
+    **dict.fromkeys((".jp2", ".j2k", ".jpx"), "JPEG 2000"),
+    **dict.fromkeys((".ppm", ".pgm", ".pnm"), "Netpbm"),
+}
 CAMERA_RAW = "camera raw files are not supported; export the photo as a JPEG"
 _FORMATS = (*_PILLOW_PLUGINS, "HEIC")
 
@@ -59,7 +64,8 @@ def unsupported(name: str) -> str | None:
     """Why a file of that name cannot be read, if its suffix tells."""
     if name.lower().endswith(_RAW_SUFFIXES):
         return CAMERA_RAW
-    return "JPEG XL files are not supported" if name.lower().endswith(".jxl") else None
+    kind = _UNSUPPORTED_KINDS.get(name[name.rfind(".") :].lower())
+    return kind and f"{kind} files are not supported; save the picture as a JPEG or PNG"
 
 
 def starts_as_picture(path: str) -> bool:
