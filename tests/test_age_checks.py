@@ -1,6 +1,8 @@
 import csv
 import json
+import re
 
+import numpy as np
 import pytest
 from conftest import HOPPER, run
 from PIL import Image
@@ -11,6 +13,9 @@ from howold.datasets import read_dataset
 from howold.errors import DataError
 from howold.models import Settings
 from howold.models.wrapper import Wrapper
+from howold.report import contents
+from howold.report.check_charts import check_charts
+from howold.report.page import write_report
 from howold.scoring import read_predictions, score
 from howold.scoring.binomial import exact_interval, trials_needed
 from howold.studies.bench import Bench, Plan
@@ -102,6 +107,74 @@ def test_a_rate_is_met_or_missed_only_by_its_whole_interval(estimates, verdict, 
 def test_the_youngest_of_the_five_years_cannot_show_that_a_rate_is_met(table):
     found, _ = checked(table("true_age,age", [(13, 17)] * 400))
     assert found["threshold_at_limit"]["verdict"] == "too few people to tell"
+    assert "the 400 here count as 0, because too few are in the years nearest" in found["threshold_at_limit"]["caveat"]
+
+
+def test_people_who_count_as_fewer_are_explained(table):
+    _, notes = checked(table("true_age,age", [(15, 15)] * 102 + [(17, 15)] * 18))
+    assert "aged 13-17: 120." in notes and "the 120 here count as 45, because too few are in the years nearest" in notes
+
+
+def test_a_verdict_that_is_not_the_intervals_says_why(table):
+    path = table("true_age,status,decision_18", [(17, "ok", "under")] * 10 + [(17, "no_face", "")] * 390)
+    line = contents.for_terminal(score(read_predictions([path])))[0].plain()[1]
+    assert "0 of 400" in line and "too few people to tell (it takes 368 with an answer, and there are 10)" in line
+
+
+@pytest.mark.parametrize(
+    "unasked", [[], [("error", "undetermined", 18)] * 391, [("failed", "", 18)] * 391, [("ok", "under", 21)] * 391]
+)
+def test_pictures_that_were_never_asked_about_are_left_out(unasked, table):
+    truth = read_dataset(table("age", [(17,)] * 400 + [(30,)], "truth"))
+    path = table("status,decision,limit", [("ok", "under", 18)] * 10 + unasked)
+    scores = score(read_predictions([path], truth), over=[18])
+    line = contents.for_terminal(scores)[0].plain()[1]
+    assert "0.0 (0.0 to 30.8; 0 of 10; 390 left out)" in line and "- (no people; 1 left out)" in line
+    assert "390 aged 13-17 and 1 aged 18+" in " ".join(scores.age_checks[0].notes)
+
+
+CHECK_HEADER = "true_age,decision,limit,false_accept_rate,youngest_age"
+CHECK_ROWS = [(15, "under", 18, 0.05, 12), (17, "undetermined", 18, "5%", 19), (30, "over", 18, 0.05, 33)]
+
+
+def test_a_table_of_checks_is_held_to_its_own_rate(table):
+    found, notes = checked(path := table(CHECK_HEADER, CHECK_ROWS))
+    assert found["false_accept_rate"] == found["own_decision"]["made_for"] == 0.05 and "repeat" not in notes
+    assert found["threshold_at_limit"] is None
+    assert "rate of 5%; for 1%, repeat the check" in checked(path, false_accept_rate=0.01)[1]
+    assert "does not say for which false-accept rate" in checked(table("true_age,decision_18", [(17, "over")]))[1]
+    with pytest.raises(DataError, match="differ in false_accept_rate"):
+        checked(table(CHECK_HEADER, [*CHECK_ROWS, (30, "over", 18, 0.01, 33)]))
+
+
+def test_a_report_of_decisions_explains_only_what_it_shows(table, tmp_path):
+    write_report(score(read_predictions([table(CHECK_HEADER, CHECK_ROWS)])), tmp_path / "out")
+    page = re.sub(r"base64,[^\"]*", "", (tmp_path / "out" / "report.html").read_text("utf-8"))
+    assert re.search(r"Scored on \d{4}-\d\d-\d\d", page) and "made for 5%" in page
+    assert not re.search("fitted|Read as|MBE|MAPE|bootstrap", page)
+
+
+@pytest.mark.parametrize(
+    ("ages", "axis"),
+    [
+        ((16, 19), ["0-12", *map(str, range(13, 28)), "28+"]),
+        (("3-9", "10-19", "20-29"), ["3-9", "10-19", "20-29"]),
+        (("8-12", "25-32"), ["8-12", "18", "25-32"]),
+    ],
+)
+def test_the_chart_has_the_limit_and_does_not_join_across_a_gap(ages, axis, table):
+    scores = score(read_predictions([table("true_age,decision_18", [(age, "over") for age in ages])]))
+    (axes,) = next(check_charts(scores, scores.age_checks[0])).figure.axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == axis
+    drawn = np.flatnonzero(~np.isnan(np.array(axes.lines[0].get_ydata(), float)))
+    assert [axis[place] for place in drawn] == [str(ages[0]), str(ages[-1])]
+
+
+def test_decisions_are_not_ranked_beside_ages(table):
+    paths = [table(CHECK_HEADER, CHECK_ROWS, "checked"), table("age", [(14,), (19,), (31,)], "ages")]
+    scores = score(read_predictions(paths), over=[18])
+    for shown in (contents.for_terminal(scores), contents.for_print(scores)):
+        assert next(one.title for one in shown if "checked" in one.markdown()) == "Age check at 18"
 
 
 def test_groups_have_their_own_rates(table):
@@ -119,7 +192,7 @@ def test_a_band_that_spans_the_limit_is_on_neither_side(table):
 
 
 def test_a_tables_own_decision_stands_beside_the_thresholds(table):
-    rows = [(17, 20, "ok", "undetermined"), (17, 30, "ok", "Over"), (17, 30, "error", "over"), (19, 9, "ok", "under")]
+    rows = [(17, 20, "ok", "undetermined"), (17, 30, "ok", "Over"), (17, 30, "refused", "over"), (19, 9, "ok", "under")]
     path = table("true_age,age,status,decision_18", rows)
     found, _ = checked(path)
     own = found["own_decision"]
@@ -135,6 +208,10 @@ def test_a_tables_own_decision_stands_beside_the_thresholds(table):
         ("true_age,age,decision_18", (17, 20, "yes"), "the decision 'yes'"),
         ("true_age,decision,limit", (17, "over", ""), "line 2: a decision needs its limit"),
         ("true_age,decision", (17, "over"), "nor a decision with its limit"),
+        ("true_age,decision,limit", (17, "over", 21), "decisions only for 21, so it cannot be scored at 18"),
+        (CHECK_HEADER, (17, "over", 18, 5, 30), "the false_accept_rate '5'"),
+        ("decision,limit,youngest_age", ("over", 18, 30), "no true_age column"),
+        ("age,decision,limit,youngest_age", (17, "over", 18, 30), "name it true_age"),
         ("true_apparent_age,prediction", (17, 20), "needs real ages"),
     ],
 )

@@ -1,6 +1,8 @@
 import re
 import shutil
+from base64 import b64decode
 from contextlib import contextmanager
+from io import BytesIO
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from conftest import COLLINS, HOPPER, ROCKET, head
 from PIL import ExifTags, Image
 from playwright.sync_api import expect, sync_playwright
 from test_server import CLIP, FACE, PATIENCE, TOKEN, Scripted, encoded, group, serving, sure_of
+from test_video import film
 
 import howold
 from howold.ages import Answer, Distribution, Evidence, Point, Status
@@ -26,11 +29,11 @@ expect.set_options(timeout=PATIENCE * 1000)
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    film = tmp_path_factory.mktemp("camera") / "hopper.mjpeg"
-    film.write_bytes(encoded(Image.open(HOPPER)))
+    footage = tmp_path_factory.mktemp("camera") / "hopper.mjpeg"
+    footage.write_bytes(encoded(Image.open(HOPPER)))
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
-            executable_path=CHROMIUM, args=[*FLAGS, f"--use-file-for-fake-video-capture={film}"]
+            executable_path=CHROMIUM, args=[*FLAGS, f"--use-file-for-fake-video-capture={footage}"]
         )
 
 
@@ -85,7 +88,7 @@ def test_an_age_check_by_keyboard_alone(page):
     with page.expect_file_chooser() as chooser:
         for key in ("Tab", "ArrowRight", "ArrowLeft", "Tab"):
             page.keyboard.press(key)
-        expect(page.get_by_role("button", name="Choose a photo")).to_be_focused()
+        expect(page.get_by_role("button", name="Choose a file")).to_be_focused()
         page.keyboard.press("Enter")
     chooser.value.set_files(HOPPER)
     expect(page.locator("#age")).to_have_text(years(hopper_face.age))
@@ -125,11 +128,12 @@ def test_what_was_not_judged_is_marked_and_named(browser):
         expect(skipped.filter(has_text="too small")).to_have_css("outline-style", "dashed")
 
 
-def test_the_face_that_explains_the_verdict_is_shown_first(browser):
-    class YoungAfterOld(Scripted):
-        def answer(self, crop):
-            return sure_of(9 if np.asarray(crop.convert("HSV"))[..., 1].mean() < 20 else 50)  # the grey face is young
+class YoungAfterOld(Scripted):
+    def answer(self, crop):
+        return sure_of(9 if np.asarray(crop.convert("HSV"))[..., 1].mean() < 20 else 50)  # the grey face is young
 
+
+def test_the_face_that_explains_the_verdict_is_shown_first(browser):
     scene = Image.new("RGB", (400, 220), "gray")
     scene.paste(head(100), (20, 20))
     scene.paste(head(70).convert("L"), (240, 20))
@@ -145,6 +149,21 @@ def test_a_clip_gets_a_verdict(browser, tmp_path):
         choose(page, CLIP, path.name)
         expect_verdict(page, check := howold.check(path, 18, model), 18)
         expect(page.locator("#ruling")).to_have_text(f"Face 1, from 0.0 to 0.1 s: {check.rulings[0].reason}.")
+
+
+def test_a_clip_shows_the_frame_that_explains_its_verdict(browser, tmp_path):
+    old, young = (Image.new("RGB", (400, 220), backdrop) for backdrop in ("black", "white"))
+    old.paste(head(80), (20, 20))
+    young.paste(head(80).convert("L"), (220, 20))
+    path = film(tmp_path / "a.mkv", [old] * 10 + [young] * 10)
+    child = howold.check(path, 18, model := YoungAfterOld()).faces[1]
+    with serving(model) as client, visiting(browser, client) as page:
+        choose(page, path.read_bytes(), path.name)
+        expect(page.locator(".box:visible")).to_have_text("✕ 9")
+        when = f"Face 2, from {child.first_seen:.1f} to {child.last_seen:.1f} s"
+        expect(page.locator("#faces [aria-pressed=true]")).to_contain_text(when)
+        preview = Image.open(BytesIO(b64decode(page.locator(".photo img").get_attribute("src").partition(",")[2])))
+        assert min(preview.getpixel((5, 5))) > 200
 
 
 def test_numbers_are_rounded_as_the_command_rounds_them(browser):
@@ -172,7 +191,7 @@ def test_a_small_phone_shows_the_photo_with_the_verdict_or_error(browser, scroll
     with serving(Scripted(sure_of(50, Evidence()))) as client, visiting(browser, client, **phone) as page:
         expect(page.locator("#tasks")).to_be_visible()
         for content, part, words in [
-            (HOPPER.read_bytes(), "#decision", "the model lacks evidence to call anyone over 18"),
+            (HOPPER.read_bytes(), "#decision", "The model lacks evidence"),
             (HOPPER.read_bytes()[:20_000], "#estimate .error", "cut off"),
         ]:
             page.evaluate("y => scrollTo(0, y)", scrolled)

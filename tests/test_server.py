@@ -160,7 +160,7 @@ def test_what_was_left_unjudged_is_told(client):
     reply = estimate(client, group(100, 40), min_size=60).json()
     skipped = howold.estimate(group(100, 40), min_size=60).skipped
     assert (len(reply["faces"]), reply["skipped_faces"]) == (1, 1)
-    assert reply["skipped"] == [skipped[0].box._asdict() | {"cause": "small"}]
+    assert reply["skipped"] == [skipped[0].box._asdict() | {"cause": "small", "time": None}]
     animation = encoded(head(60), "GIF", save_all=True, append_images=[head(60).rotate(5)])
     assert estimate(client, animation).json()["first_frame_only"]
 
@@ -201,6 +201,20 @@ def test_a_check_gives_each_faces_row_and_ruling(client):
     assert judged == [row | ruling._asdict() for row, ruling in zip(rows, expected.rulings, strict=True)]
 
 
+def test_shares_may_be_percentages(client):
+    reply = check(client, false_accept_rate="5%", level="80%").json()
+    assert reply["false_accept_rate"] == 0.05 and reply == check(client, false_accept_rate=0.05, level=0.8).json()
+
+
+def test_a_clips_skipped_faces_have_their_time(tmp_path):
+    content = film(tmp_path / "a.mkv", [scene()] * 10 + [scene((OLD, 20))] * 10).read_bytes()
+    expected = howold.check(tmp_path / "a.mkv", 18, model := Scripted(), min_size=999).faces.skipped
+    with serving(model) as client:
+        reply = check(client, content, min_size=999, preview=True).json()
+    assert [face["time"] for face in reply["skipped"]] == [round(face.time, 3) for face in expected]
+    assert reply["preview_time"] == reply["skipped"][0]["time"] > 0
+
+
 @pytest.mark.parametrize("unread", MORE_THAN_A_PICTURE)
 def test_a_file_with_more_than_its_picture_never_passes(unread):
     with serving(Scripted(sure_of(50))) as client:
@@ -212,13 +226,16 @@ def test_a_file_with_more_than_its_picture_never_passes(unread):
 @pytest.mark.parametrize(
     ("content", "name", "query", "cause"),
     [
-        (FACE, "a.jpg", "", "over: "),
+        (FACE, "a.jpg", "", "over: this option is required, and goes in the query string"),
+        (FACE, "a.jpg", "over=18&false_accept_rate=50%25", "less than 0.5"),
+        (FACE, "a.jpg", "over=18&level=most%25", "level: 'most%' is not a share"),
+        (FACE, "a.jpg", "over=18&level=nan", "level: "),
         (FACE, "a.jpg", "over=21&over=13", "one age limit"),
         (FACE, "a.jpg", "over=0", "over: "),
         (FACE, "a.jpg", "over=18&thorough=false", "no such option"),
         (FACE[:1500], "a.mp4", "over=18", "picture is damaged"),
         (b"", "a.mp4", "over=18", "empty"),
-        (b"text", "a.jpg", "over=18", "not a picture"),
+        (b"text", "a.jpg", "over=18", "HEIC), nor a clip (MP4"),
         (b"text", "a.mp4", "over=18", "not a video"),
         (CLIP[: len(CLIP) // 2], "a.mp4", "over=18", "cut off"),
     ],

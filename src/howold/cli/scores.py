@@ -17,12 +17,14 @@ from howold.cli.options import age_limit, share
 from howold.cli.text import note, prepare_stdout, printable
 from howold.errors import needs_extra
 from howold.report import contents
+from howold.scoring.age_checks import FITTED
 
 _MOST_SAMPLES = 200
 _HOW_CHECKS_COUNT = (
-    "In an age check, intervals are exact, a person counts once at their worst picture, and a picture with no answer "
-    "never passes. A fitted threshold is set on these very people, so confirm it on others."
+    "In an age check, intervals are exact, a person counts once at their worst picture, and a picture that got no "
+    "answer never passes."
 )
+_HOW_FITTED = " A fitted threshold is set on these very people, so confirm it on others."
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Showing:
             click.echo("\n".join(getattr(table, self.format)() for table in contents.for_print(scores)), nl=False)
         check_notes = [text for check in scores.age_checks for text in check.notes]
         if scores.age_checks and self.format == "table":
-            note(_HOW_CHECKS_COUNT)
+            note(_HOW_CHECKS_COUNT + _HOW_FITTED * (FITTED in scores.rules))
         for text in [*scores.notes, *check_notes, *([f"Wrote {out / 'report.html'}"] if out else [])]:
             note(text)
         if silent := [name for name in scores.models if not scores.is_scored(name)]:

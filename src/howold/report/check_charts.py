@@ -12,8 +12,10 @@ from howold.report.charts import WIDTH, Chart, Models, coloured_models, error_ba
 from howold.report.check_tables import columns, rule_title
 from howold.scoring import Scores
 from howold.scoring.age_checks import AT_LIMIT, FITTED, OWN, RULES, AgeCheck, ModelCheck, percent
+from howold.scoring.pass_rates import Rate, span_name
 
 _MARKERS = {OWN: "*", AT_LIMIT: "o", FITTED: "D"}
+_NOBODY = Rate(None, None, None, 0, 0, 0, 0, 0, 0)  # breaks the line
 
 Checked = list[tuple[ModelCheck, ColorType]]
 """Each with its colour."""
@@ -47,17 +49,17 @@ def check_charts(scores: Scores, check: AgeCheck) -> Iterator[Chart]:
 
 def _by_age(check: AgeCheck, checked: Checked, keys: Sequence[str]) -> Figure:
     figure = Figure(figsize=(WIDTH, 0.4 + 1.9 * len(keys)))
-    ages = list(next(iter(checked[0][0].rules.values())).overall.by_age)
-    under = sum(int(age.rstrip("+").partition("-")[0]) < check.limit for age in ages)
+    ages = [span_name(*span) for span in check.spans]
+    under = sum(last < check.limit for _, last in check.spans)
     for axes, key in zip(figure.subplots(len(keys), squeeze=False)[:, 0], keys, strict=True):
         for number, (model, colour) in enumerate(checked):
-            if ages and (rule := model.rules.get(key)):
-                value, errors = error_bars(list(rule.overall.by_age.values()))
+            if rule := model.rules.get(key):
+                value, errors = error_bars([rule.overall.by_age.get(age, _NOBODY) for age in ages])
                 places = side_by_side(len(ages), number, len(checked))
                 axes.errorbar(places, value, errors, color=colour, fmt="o-", markersize=3, linewidth=1)
         axes.axvspan(-0.5, under - 0.5, color="0.94", zorder=0)
         axes.set_xticks(range(len(ages)), ages)
-        axes.set(ylabel="Passed, %", xlim=(-0.5, max(len(ages), 1) - 0.5), ylim=(-4, 104))
+        axes.set(ylabel="Passed, %", xlim=(-0.5, len(ages) - 0.5), ylim=(-4, 104))
         axes.set_title(rule_title(key, check.limit), fontsize="medium", loc="left")
     axes.set_xlabel("True age")
     return figure

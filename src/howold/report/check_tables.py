@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from howold.ages.evidence import NEAR_YEARS
 from howold.report.tables import Cell, TextTable
 from howold.scoring import Scores
-from howold.scoring.age_checks import AT_LIMIT, FITTED, OWN, RULES, AgeCheck, ModelCheck, Rule, percent
+from howold.scoring.age_checks import AT_LIMIT, FITTED, OWN, RULES, AgeCheck, ModelCheck, percent
 from howold.scoring.pass_rates import PassRates, Rate, span_name
 
 _TABLED_YEARS = (0, 1, 2, 3, 5, 7, 10, 15)  # thresholds beyond the limit
@@ -34,8 +34,8 @@ def summary(scores: Scores, check: AgeCheck) -> TextTable:
             if rule := model.rules.get(key):
                 under, over = rule.overall.false_accepts.unanswered, rule.overall.held_back.unanswered
                 unanswered = Cell(f"{under + over:,}", f"{under:,} under {check.limit}" if under + over else "")
-                cells = [*_error_cells(rule.overall), Cell(rule.verdict), unanswered]
-                rows.append([Cell(name), _rule_cell(key, rule, check.limit), *cells])
+                cells = [*_error_cells(rule.overall), Cell(rule.verdict, rule.caveat or ""), unanswered]
+                rows.append([Cell(name), _rule_cell(key, model, check.limit), *cells])
             elif why := _absence(scores, name, key, check):
                 rows.append([Cell(name), Cell(rule_title(key, check.limit)), *map(Cell, ("-", "-", why, "-"))])
     header = ["Model", "Rule", *_error_header(check), f"Rate of {percent(check.false_accept_rate)}", "No answer"]
@@ -83,7 +83,7 @@ def trade_off(scores: Scores, check: AgeCheck) -> TextTable:
 
 def by_group(scores: Scores, check: AgeCheck, column: str) -> TextTable:
     rows = [
-        [Cell(name), _rule_cell(key, rule, check.limit), Cell(label), *_error_cells(rates)]
+        [Cell(name), _rule_cell(key, model, check.limit), Cell(label), *_error_cells(rates)]
         for name, model in _ranked(scores, check)
         for key, rule in model.rules.items()
         for label, rates in rule.groups[column].items()
@@ -115,14 +115,17 @@ def _error_cells(rates: PassRates) -> list[Cell]:
     return [_rate_cell(rates.false_accepts), _rate_cell(rates.held_back)]
 
 
-def _rule_cell(key: str, rule: Rule, limit: int) -> Cell:
-    return Cell(f"Read as {rule.threshold:g}+", "fitted") if key == FITTED else Cell(rule_title(key, limit))
+def _rule_cell(key: str, model: ModelCheck, limit: int) -> Cell:
+    if key == FITTED:
+        return Cell(f"Read as {model.rules[key].threshold:g}+", "fitted")
+    return Cell(rule_title(key, limit), f"made for {percent(model.own_rate)}" if key == OWN and model.own_rate else "")
 
 
 def _rate_cell(rate: Rate) -> Cell:
+    left_out = f"; {rate.left_out:,} left out" if rate.left_out else ""
     if rate.value is None:
-        return Cell("-", "no people")
+        return Cell("-", f"no people{left_out}")
     counts = f"{rate.count:,} of {rate.people:,}"
     if rate.pictures > rate.people:
         counts += f" people; {rate.picture_count:,} of {rate.pictures:,} pictures"
-    return Cell(f"{rate.value:.1f}", f"{rate.low:.1f} to {rate.high:.1f}; {counts}")
+    return Cell(f"{rate.value:.1f}", f"{rate.low:.1f} to {rate.high:.1f}; {counts}{left_out}")

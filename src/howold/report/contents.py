@@ -11,17 +11,18 @@ from howold.scoring import Scores
 def for_print(scores: Scores) -> list[TextTable]:
     if scores.has_only_decisions:
         return _age_checks(scores)
-    return tables.leaderboards(scores) + _details(scores) + _age_checks(scores)
+    return tables.leaderboards(scores.of_ages) + _details(scores.of_ages) + _age_checks(scores)
 
 
 def for_terminal(scores: Scores) -> list[TextTable]:
     if scores.has_only_decisions:
         return _age_checks(scores)
-    side_by_side = tables.metrics(replace(scores, models=scores.contenders)).transposed()
+    ages = scores.of_ages
+    side_by_side = tables.metrics(replace(ages, models=ages.contenders)).transposed()
     return [
-        tables.ranking(scores),
-        *[side_by_side] * (len(side_by_side.rows) > 0 and len(scores.contenders) <= 6),
-        *_details(scores),
+        tables.ranking(ages),
+        *[side_by_side] * (len(side_by_side.rows) > 0 and len(ages.contenders) <= 6),
+        *_details(ages),
         *_age_checks(scores),
     ]
 

@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64encode
+from datetime import UTC, datetime
 from io import BytesIO
 from pathlib import Path
 
@@ -46,16 +47,17 @@ def write_report(scores: Scores, folder: Path, chart_format: str | None = None, 
     page = templates.get_template("page.html").render(
         scores=scores,
         ranking=METRICS[scores.ranked_by].title,
-        boards=[] if scores.has_only_decisions else tables.leaderboards(scores),
+        boards=[] if scores.has_only_decisions else tables.leaderboards(scores.of_ages),
         checks=checks,
         duels=tables.comparisons(scores),
         effects=tables.effects(scores),
         costs=tables.costs(scores),
         prompts=_prompts(scores),
-        faces=list(sample_faces(scores, faces)),
+        faces=list(sample_faces(scores.of_ages, faces)),
         quoted=quoted_table(scores.dataset.name),
         pictures=pictures,
-        groups=[tables.by_group(scores, column) for column in next(iter(scores.models.values())).groups],
+        groups=[tables.by_group(scores.of_ages, column) for column in _columns(scores.of_ages)],
+        date=datetime.now(UTC).date(),
         draws=DRAWS,
         version=__version__,
     )
@@ -66,6 +68,10 @@ def write_report(scores: Scores, folder: Path, chart_format: str | None = None, 
         "report.html": page,
     }
     save_report(files, folder, scores.dataset, answered=any(map(scores.is_scored, scores.models)))
+
+
+def _columns(scores: Scores) -> list[str]:
+    return next((list(model.groups) for model in scores.models.values()), [])
 
 
 def _prompts(scores: Scores) -> dict[str, str]:

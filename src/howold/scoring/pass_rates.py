@@ -1,6 +1,6 @@
 """How often an age check passes people of each true age. A person counts once, at their worst picture."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,8 @@ class Rate:
     pictures: int
     unanswered: int
     """Of those pictures. They never pass."""
+    left_out: int
+    """Further pictures, which the model was never asked about. They show nothing either way."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Cohort:
     oldest: Array
     """The ends of each picture's real age, in completed years. They differ for a band, and are NaN for no label."""
     people: People
+    asked: Mask
+    """The pictures that count in a rate."""
 
     def aged(self, first: float, last: float = np.inf) -> Mask:
         return (first <= self.youngest) & (self.oldest <= last)
@@ -65,17 +69,18 @@ class Cohort:
 
     def only(self, members: Mask) -> "Cohort":
         youngest, oldest = (np.where(members, ages, np.nan) for ages in (self.youngest, self.oldest))
-        return Cohort(self.limit, youngest, oldest, self.people)
+        return replace(self, youngest=youngest, oldest=oldest)
 
     def rate(self, members: Mask, event: Mask, answered: Mask, *, every_picture: bool = False) -> Rate:
         """The members to whom `event` happens in any picture, or in every one."""
+        members, left_out = members & self.asked, members & ~self.asked
         people = len(np.unique(self.people[members]))
         if every_picture:
             count = people - len(np.unique(self.people[members & ~event]))
         else:
             count = len(np.unique(self.people[members & event]))
         value, low, high = [100 * x for x in (count / people, *exact_interval(count, people))] if people else [None] * 3
-        pictures = (int(mask.sum()) for mask in (members & event, members, members & ~answered))
+        pictures = (int(mask.sum()) for mask in (members & event, members, members & ~answered, left_out))
         return Rate(value, low, high, count, people, *pictures)
 
     def errors(self, passed: Mask, answered: Mask) -> tuple[Rate, Rate]:
@@ -85,18 +90,24 @@ class Cohort:
     def pass_rates(self, passed: Mask, answered: Mask) -> PassRates:
         by_age = {
             span_name(first, last): self.rate(members, passed, answered, every_picture=first >= self.limit)
-            for first, last in self._spans()
-            if (members := self.aged(first, last)).any()
+            for first, last in self.spans()
+            if not first < self.limit <= last and (members := self.aged(first, last)).any()
         }
         return PassRates(*self.errors(passed, answered), by_age)
 
-    def _spans(self) -> list[tuple[float, float]]:
-        """Each year around the limit, and all the younger and the older; or the labels' own bands."""
+    def spans(self) -> list[tuple[float, float]]:
+        """Each year around the limit, and all the younger and the older; or the labels' own bands.
+
+        One of them holds the limit, even if no picture is of that age.
+        """
         if (self.youngest < self.oldest).any():
-            usable = self.aged(0) & ~self.straddling
-            return sorted(set(zip(self.youngest[usable], self.oldest[usable], strict=True)))
+            bands = set(zip(self.youngest[self.aged(0)], self.oldest[self.aged(0)], strict=True))
+            if not any(first <= self.limit <= last for first, last in bands):
+                bands.add((self.limit, self.limit))
+            return sorted(bands)
         first, end = self.limit - NEAR_YEARS, self.limit + 2 * NEAR_YEARS
-        return [(0, first - 1), *((age, age) for age in range(first, end)), (end, np.inf)]
+        spans = [(0, first - 1), *((age, age) for age in range(first, end)), (end, np.inf)]
+        return [span for span in spans if span[1] >= 0]
 
 
 def span_name(first: float, last: float) -> str:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howold.ages import AGE_COUNT, Decision
+from howold.ages.shares import read_share
 from howold.datasets import DataSet
 from howold.datasets.named import check_against_names
 from howold.datasets.table import FILE_HEADINGS, Columns, Row, Table, given, number, read_table
@@ -29,11 +31,20 @@ _COLUMNS: Columns = {
     "apparent_age": ("predicted_apparent_age", "apparent_age"),
     "true_age": TRUE_AGE_HEADINGS,
     "person": PERSON_HEADINGS,
-    **{column: (column,) for column in ("decision", *_DECISION_COLUMNS)},
+    **{column: (column,) for column in ("decision", "false_accept_rate", *_DECISION_COLUMNS)},
 }
 _COULD_BE_AN_ESTIMATE = re.compile(r"pred|estim|guess|output|(^|_)age($|_)")
 _LABELS = {"true_age": "age", "true_apparent_age": "apparent_age"}
-_OF_THE_ANSWER = {*AGE_COLUMNS, *_DECISION_COLUMNS, "model", "status", "message", "face"}
+_OF_THE_ANSWER = {
+    *AGE_COLUMNS,
+    *_DECISION_COLUMNS,
+    "model",
+    "status",
+    "message",
+    "face",
+    "false_accept_rate",
+    "youngest_age",
+}
 _ANSWERED = ("ok", "answered", "success")
 # A regressor may stray a little outside real ages, but -1 and 999 are how failures get written as numbers.
 _LOWEST, _HIGHEST = -0.99, 150
@@ -57,7 +68,8 @@ def read_predictions(paths: Sequence[Path], truth: DataSet | None = None, layout
     stems = [path.stem for path in paths]
     for table in tables:
         _add(run, table, table.path.stem if stems.count(table.path.stem) == 1 else str(table.path))
-    return run
+    rates = {own.rate for model in run.models.values() for own in model.decisions.values() if own.rate}
+    return replace(run, false_accept_rate=rates.pop()) if len(rates) == 1 and not run.over else run
 
 
 def _read(path: Path) -> Table:
@@ -73,6 +85,8 @@ def _read(path: Path) -> Table:
     if set(AGE_COLUMNS) <= set(table.headings.values()):  # as howold writes them
         return table
     if table.headings.get("age") == "age":
+        if {"decision", "youngest_age"} <= set(table.columns):
+            raise DataError(f"howold check writes no age column; if the one in {path} holds labels, name it true_age")
         for column in set(table.columns) - {*AGE_COLUMNS, *_LABELS}:
             if _COULD_BE_AN_ESTIMATE.search(column):
                 raise DataError(f"in {path}, either age or {column} could be the estimate; name that one prediction")
@@ -160,7 +174,7 @@ def _add(run: Run, table: Table, default_name: str) -> None:
         reasons = [statuses[model].get(index, "missing") for index in range(count)]
         rows = [answered[model].get(index, {}) for index in range(count)]
         limits = [_DECISION_COLUMNS[column] for column in table.columns if column in _DECISION_COLUMNS]
-        decisions = {limit: own for limit in limits if any((own := _decisions(rows, limit)).values)}
+        decisions = {limit: own for limit in limits if any((own := _decisions(model, rows, limit)).values)}
         run.models[model] = Predictions(answers[:, :3], answers[:, 3:], reasons, decisions=decisions)
     if "decision" in table.columns and "limit" not in table.columns:
         run.notes.append(f"The decisions in {table.path.name} are not scored, because it has no limit column.")
@@ -174,14 +188,29 @@ def _add(run: Run, table: Table, default_name: str) -> None:
         )
 
 
-def _decisions(rows: Sequence[Row], limit: int) -> Decisions:
+def _decisions(model: str, rows: Sequence[Row], limit: int) -> Decisions:
     values = [(given(row, f"decision_{limit}") or "").lower() for row in rows]
+    rates = {_rate(model, row) for row, value in zip(rows, values, strict=True) if value}
+    if len(rates) > 1:
+        raise DataError(
+            f"the decisions of {model} at {limit} differ in false_accept_rate; give each rate its own table"
+        )
+    rate = rates.pop() if rates else None
     if Decision.OVER in values:
-        return Decisions(values)
+        return Decisions(values, rate)
     # In howold's own rows, a model without evidence says so.
     lack = re.compile(rf"the model lacks evidence to call anyone over {limit} [^;]*")
     found = (lack.search(row.get("reason") or row.get("message", "")) for row in rows)
-    return Decisions(values, lack=next((match[0] for match in found if match), None))
+    return Decisions(values, rate, next((match[0] for match in found if match), None))
+
+
+def _rate(model: str, row: Row) -> float | None:
+    if (text := given(row, "false_accept_rate")) is None:
+        return None
+    with suppress(ValueError):
+        if 0 < (rate := read_share(text.replace(",", "."))) < 0.5:
+            return rate
+    raise DataError(f"{model} has the false_accept_rate {text!r}; write a share under a half, such as 0.01 or 1%")
 
 
 class _Finder:

@@ -65,6 +65,10 @@ class Predictions:
         """Whether it gave any age."""
         return not (np.isnan(self.real).all() and np.isnan(self.apparent).all())
 
+    @property
+    def has_only_decisions(self) -> bool:
+        return not self.answered and any(any(own.values) for own in self.decisions.values())
+
 
 @dataclass(frozen=True)
 class Run:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import combinations, compress
 from typing import Any
 
@@ -72,7 +72,17 @@ class Scores:
 
     @property
     def has_only_decisions(self) -> bool:
-        return not any(model.answered for model in self.models.values()) and any(map(self.is_scored, self.models))
+        return not self.of_ages.models
+
+    @property
+    def of_ages(self) -> "Scores":
+        """Without the tables that hold only decisions, which have no place in a ranking by age."""
+        return replace(self, models={n: m for n, m in self.models.items() if not m.predictions.has_only_decisions})
+
+    @property
+    def rules(self) -> set[str]:
+        """Those under which any model is scored as an age check."""
+        return {key for check in self.age_checks for model in check.models.values() for key in model.rules}
 
     @property
     def contenders(self) -> dict[str, ModelScore]:
@@ -195,7 +205,14 @@ def score(
 def _limits(run: Run, asked: Sequence[int]) -> list[int]:
     """A table of decisions with no age can be scored only as an age check, so its limits need no asking."""
     implied = [limit for model in run.models.values() if not model.answered for limit in model.decisions]
-    return sorted(set(asked or run.over or implied))
+    limits = sorted(set(asked or run.over or implied))
+    for name, model in run.models.items():
+        if model.has_only_decisions and model.decisions.keys().isdisjoint(limits):
+            raise DataError(
+                f"{name} has no ages, and decisions only for {', '.join(map(str, model.decisions))}, "
+                f"so it cannot be scored at {', '.join(map(str, limits))}; add --over {min(model.decisions)}"
+            )
+    return limits
 
 
 def _under_baselines(best_first: list[str], baselines: dict[str, str | None]) -> Iterator[str]:

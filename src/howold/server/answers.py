@@ -13,13 +13,14 @@ from howold.media import Picture, open_picture
 from howold.models import Model
 from howold.pipeline import Estimator, Face, Result
 from howold.pipeline.rows import CheckLayout, RowLayout, rounded
-from howold.server.clips import read_clip
+from howold.server.clips import box_time, deciding_time, frame_at, read_clip
 from howold.server.limits import Limits
 from howold.server.schemas import Checked, CheckOptions, Compared, Estimated, EstimateOptions, Options
 from howold.server.uploads import Files
 from howold.studies.compare import compare_faces
 
 _PREVIEW_SIDE, _PREVIEW_QUALITY = 1280, 85
+_CLIP_FORMATS = "MP4, MOV, WebM, MKV, AVI, MPEG, WMV, FLV, Ogg"
 
 
 def estimated(upload: UploadFile, options: EstimateOptions, model: Model) -> Estimated:
@@ -33,22 +34,37 @@ def estimated(upload: UploadFile, options: EstimateOptions, model: Model) -> Est
 
 
 def checked(upload: UploadFile, options: CheckOptions, model: Model) -> Checked:
-    picture = open_picture(upload.file)
+    try:
+        picture = open_picture(upload.file)
+    except PictureError as error:
+        if str(error).startswith("not a picture"):
+            raise PictureError(f"{error}, nor a clip ({_CLIP_FORMATS})") from error
+        raise
     result = Estimator(model, level=options.level, min_size=options.min_size, thorough=True).estimate(picture)
     return _check(upload, result, picture, options)
 
 
 def checked_clip(upload: UploadFile, options: CheckOptions, limits: Limits, model: Model, stop: Event) -> Checked:
-    return _check(upload, *read_clip(upload, options, limits, model, stop), options)
+    result, first = read_clip(upload, options, limits, model, stop)
+    if not options.preview:
+        return _check(upload, result, first, options)
+    time = deciding_time(result.check(options.over, options.false_accept_rate))
+    if time and (frame := frame_at(upload, time, stop)):
+        return _check(upload, result, frame, options, time)
+    return _check(upload, result, first, options, 0)
 
 
-def _check(upload: UploadFile, result: Result, picture: Picture, options: CheckOptions) -> Checked:
+def _check(
+    upload: UploadFile, result: Result, picture: Picture, options: CheckOptions, preview_time: float | None = None
+) -> Checked:
     result.file, over, rate = upload.filename, options.over, options.false_accept_rate
     (row,) = CheckLayout(over, rate).each_row(result)
     faces = RowLayout((over,), rate, options.distribution, video=result.duration is not None).each_row(result)
     # A last row that says "no face" or "error" has no ruling, and is left out.
     judged = [face | ruling._asdict() for face, ruling in zip(faces, result.check(over, rate).rulings, strict=False)]
-    details = {"judged": judged, "duration": rounded(result.duration, 3)}
+    if result.duration is not None:
+        judged = [one | {"time": rounded(box_time(face), 3)} for one, face in zip(judged, result, strict=True)]
+    details = {"judged": judged, "duration": rounded(result.duration, 3), "preview_time": rounded(preview_time, 3)}
     return Checked.model_validate(row | details | _scanned(result, picture, options.preview))
 
 
@@ -90,7 +106,7 @@ def _judge(upload: UploadFile, estimator: Estimator, layout: RowLayout, preview:
 def _scanned(result: Result, picture: Picture, preview: bool) -> dict[str, Any]:
     return {
         "skipped_faces": result.skipped_faces,
-        "skipped": [box._asdict() | {"cause": cause} for box, cause, _ in result.skipped],
+        "skipped": [box._asdict() | {"cause": cause, "time": rounded(time, 3)} for box, cause, time in result.skipped],
         "unread": result.unread,
         "width": picture.width,
         "height": picture.height,

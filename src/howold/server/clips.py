@@ -1,5 +1,6 @@
 """Telling an uploaded clip from a picture, and reading it from memory."""
 
+from itertools import takewhile
 from threading import Event
 
 from starlette.datastructures import UploadFile
@@ -10,6 +11,8 @@ from howold.media import Picture
 from howold.media.formats import START_BYTES, starts_as_video
 from howold.models import Model
 from howold.pipeline import Estimator, Result
+from howold.pipeline.face import Face, Person
+from howold.pipeline.result import Check
 from howold.server.limits import MEGA, Limits
 from howold.server.schemas import CheckOptions
 
@@ -37,3 +40,26 @@ def read_clip(
         raise HTTPException(422, f"frames of {size} pixels are over the limit of {limits.pixels / MEGA:g} megapixels")
     estimator = Estimator(model, level=options.level, min_size=options.min_size, thorough=True, fps=options.fps)
     return estimator.estimate_video(upload.file, stop=stop), first
+
+
+def box_time(face: Face) -> float | None:
+    """The second at which a clip's face was in its box."""
+    if not isinstance(face, Person):
+        return None
+    return max(face.sightings, key=lambda sighting: sighting.box == face.box).time
+
+
+def deciding_time(check: Check) -> float | None:
+    """When a face that explains the decision can be seen, if any does."""
+    rulings = zip(check.faces, check.rulings, strict=True)
+    times = [box_time(face) for face, ruling in rulings if ruling.decision == check.decision]
+    return next(iter(times + [face.time for face in check.faces.skipped]), None)
+
+
+def frame_at(upload: UploadFile, time: float, stop: Event) -> Picture | None:
+    """Decodes the clip again, because no frame is kept while it is checked."""
+    from howold.media.video import open_video
+
+    with open_video(upload.file) as video:
+        frames = takewhile(lambda _: not stop.is_set(), video)
+        return next((frame.picture() for frame in frames if frame.time >= time), None)

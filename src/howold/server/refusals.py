@@ -10,7 +10,10 @@ from starlette.responses import JSONResponse, Response
 from howold.errors import DataError, HowoldError, PictureError
 
 _CLIENT_LEFT = 499  # nobody is there to read it
-_WORDING = {"extra_forbidden": "this call has no such option"}
+_WORDING = {
+    "extra_forbidden": "this call has no such option",
+    "missing": "this option is required, and goes in the query string, as in /v1/check?over=18",
+}
 
 
 def busy() -> HTTPException:
@@ -21,12 +24,16 @@ def refusal(error: HTTPException) -> Response:
     return JSONResponse({"detail": error.detail}, error.status_code, error.headers)
 
 
+def _cause(fault: dict[str, Any]) -> str:
+    return _WORDING.get(fault["type"]) or str(fault["msg"]).removeprefix("Value error, ")
+
+
 async def _explain(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException():
             return refusal(error)
         case RequestValidationError():
-            causes = (f"{fault['loc'][1]}: {_WORDING.get(fault['type'], fault['msg'])}" for fault in error.errors())
+            causes = (f"{fault['loc'][1]}: {_cause(fault)}" for fault in error.errors())
             return refusal(HTTPException(422, "; ".join(causes)))
         case PictureError() | DataError():
             return refusal(HTTPException(422, str(error)))

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from howold.ages import AGE_COUNT, FALSE_ACCEPT_RATE, LEVEL, Decision
+from howold.ages.shares import read_share
 from howold.faces import MIN_SCORE, MIN_SIZE
 from howold.pipeline.estimator import FPS
 from howold.pipeline.result import Skip
@@ -22,14 +23,14 @@ class _Schema(BaseModel):
 class Options(_Schema):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    level: float = Field(LEVEL, gt=0, lt=1)
-    """The chance that an interval holds the truth."""
+    level: Annotated[float, Field(gt=0, lt=1), BeforeValidator(read_share)] = LEVEL
+    """The chance that an interval holds the truth, as 0.9 or 90%."""
     preview: bool = False
     """Add an upright JPEG of the picture, which any browser can show."""
 
 
 class _ScanOptions(Options):
-    false_accept_rate: float = Field(FALSE_ACCEPT_RATE, gt=0, lt=0.5)
+    false_accept_rate: Annotated[float, Field(gt=0, lt=0.5), BeforeValidator(read_share)] = FALSE_ACCEPT_RATE
     """At most this share of people in the five years under the limit are called over it, and vice versa."""
     distribution: bool = False
     """Add the chance of each age from 0 to 100."""
@@ -62,6 +63,8 @@ class SkippedFace(_Schema):
     height: int
     cause: Skip
     """`small`: too small to judge. `suspected`: too unclear to judge. `other`: beside a `cropped` picture's subject."""
+    time: float | None
+    """In a clip, the second at which the face was in that box; null for a picture."""
 
 
 class Scanned(_Schema):
@@ -75,7 +78,7 @@ class Scanned(_Schema):
     """Of the upright picture, in which the boxes lie."""
     height: int
     preview: str | None
-    """A data URL, if it was asked for. Of a clip, it shows the first frame."""
+    """A data URL, if it was asked for. Of a clip, it shows the frame at `preview_time`."""
 
 
 class Estimated(Scanned):
@@ -92,6 +95,9 @@ class _CheckRow(_Schema):
     status: str
     """`ok`, `no_face`, `error` for a clip that could be read only in part, or the way in which the model failed."""
     limit: int
+    false_accept_rate: float
+    youngest_age: float | None
+    """The lowest estimated age among the judged faces."""
     faces: int
     """How many faces were judged."""
     faces_over: int
@@ -103,7 +109,12 @@ class Checked(Scanned, _CheckRow):
     """A row of `howold check`, and what it rests on. Only a `decision` of `over` is a pass."""
 
     judged: list[dict[str, Any]]
-    """Each judged face's row of `howold estimate --over`, with its own `decision` and `reason`."""
+    """Each judged face's row of `howold estimate --over`, with its own `decision` and `reason`.
+
+    In a clip, its `time` is the second at which the face was in that box.
+    """
+    preview_time: float | None
+    """The second of a clip that `preview` shows: that of a face which explains the decision, or else the start."""
     duration: float | None
     """The seconds of a clip that were read; null for a picture."""
 

@@ -45,16 +45,19 @@ function showCheck(check) {
 
 function showFaces(check) {
   const { judged, skipped, limit } = check;
-  const isClip = check.duration !== null; // its boxes belong to other frames than the preview
+  const isClip = check.duration !== null;
   const marks = [
     ...judged.map((face) => ({ ...face, kind: face.decision, label: `${SIGNS[face.decision]} ${ageOf(face)}` })),
     ...skipped.map((face) => ({ ...face, kind: "skipped", label: CAUSES[face.cause] ?? "not judged" })),
   ];
-  const boxes = picker.show([check], () => (isClip ? [] : marks));
+  const boxes = picker.show([check], () => marks);
+  // In a clip, each box belongs to its own frame.
+  boxes.forEach((box, n) => (box.hidden = isClip && marks[n].time !== check.preview_time));
   const buttons = judged.map((face) => {
     const sign = element("span", { className: "sign" }, SIGNS[face.decision]);
-    const likeness = isClip ? String(face.face) : portrait(face, check);
-    const button = element("button", { ariaLabel: `Face ${face.face}: ${face.decision}` }, likeness, sign);
+    const likeness = isClip ? `Face ${face.face}, ${seen(face)}` : portrait(face, check);
+    const ariaLabel = `${isClip ? likeness : `Face ${face.face}`}: ${face.decision}`;
+    const button = element("button", { ariaLabel, className: isClip ? "timed" : "" }, likeness, sign);
     button.dataset.decision = face.decision;
     return button;
   });
@@ -75,6 +78,7 @@ function showFaces(check) {
 }
 
 const ageOf = (face) => years(face.age ?? face.apparent_age);
+const seen = (face) => `from ${face.first_seen.toFixed(1)} to ${face.last_seen.toFixed(1)} s`;
 
 function portrait({ x, y, width, height }, picture) {
   const canvas = element("canvas", { width: PORTRAIT_SIDE, height: PORTRAIT_SIDE });
@@ -88,10 +92,13 @@ function portrait({ x, y, width, height }, picture) {
   return canvas;
 }
 
-function unjudged({ skipped_faces: count, unread, duration, reason }) {
+function unjudged({ skipped, unread, duration, reason, preview_time: shown }) {
+  const count = skipped.length;
+  const times = () => [...new Set(skipped.map(({ time }) => time).sort((a, b) => a - b).map((time) => time.toFixed(1)))];
+  const where = duration === null ? "marked with dashes" : `at ${times().join(", ")} s`;
   return [
-    duration !== null && `The picture is the clip's first frame; ${duration.toFixed(1)} seconds were checked.`,
-    count && `Not judged: ${count} face${count > 1 ? "s" : ""}${duration === null ? ", marked with dashes" : ""}.`,
+    duration !== null && `The picture is the clip's frame at ${shown.toFixed(1)} s; ${duration.toFixed(1)} seconds were checked.`,
+    count && `Not judged: ${count} face${count > 1 ? "s" : ""}, ${where}.`,
     unread && !reason.includes(unread) && `Not read: ${unread}.`,
   ].filter(Boolean).join(" ");
 }
@@ -99,8 +106,8 @@ function unjudged({ skipped_faces: count, unread, duration, reason }) {
 function showFace(face, limit) {
   const failed = face.status !== "ok";
   const cause = face.message ? `: ${face.message}` : "";
-  const seen = "first_seen" in face ? `, from ${face.first_seen.toFixed(1)} to ${face.last_seen.toFixed(1)} s` : "";
-  $("#ruling").replaceChildren(element("b", {}, `Face ${face.face}${seen}: `), `${face.reason}.`);
+  const when = "first_seen" in face ? `, ${seen(face)}` : "";
+  $("#ruling").replaceChildren(element("b", {}, `Face ${face.face}${when}: `), `${face.reason}.`);
   $("#failure").textContent = failed ? `The model gave no age (${face.status})${cause}` : "";
   $("#reading").hidden = failed;
   showAge("#age", face.age, face.age_low, face.age_high);
@@ -109,7 +116,7 @@ function showFace(face, limit) {
   drawDistribution($("#distribution"), face.distribution, face.apparent_distribution, limit);
   const chance = face[`over_${limit}`];
   $("#odds").hidden = chance === null;
-  $("#odds span").textContent = `Chance that this face is ${limit} or older`;
+  $("#odds span").textContent = `Chance that this face is ${limit} or over`;
   $("#chance").textContent = chance === null ? "" : percent(chance);
 }
 

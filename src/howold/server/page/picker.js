@@ -15,12 +15,16 @@ export class Picker {
     $(".invitation b", root).textContent = invitation;
     $(".files", root).multiple = several;
     if (several) $(".choose", root).textContent = "Choose photos";
-    if ("clips" in root.dataset) $(".files", root).accept += ",video/*";
+    if ("clips" in root.dataset) {
+      $(".files", root).accept += ",video/*";
+      $(".choose", root).textContent = "Choose a file";
+      $(".invitation span", root).textContent = "JPEG, PNG, HEIC, MP4, MOV and more";
+    }
     this.stage = $(".stage", root);
 
     this.take = (files) => {
       if (!files.length) return;
-      if (files.length > 1 && !several) return onError(new Error("give one photo at a time"));
+      if (files.length > 1 && !several) return onError(new Error("give one file at a time"));
       this.files = [...files];
       this.stage.replaceChildren(...this.files.map(thumbnail));
       onPick();
