@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from howold.ages import AGE_COUNT
+from howold.ages.shares import read_share
 
 
 def age_limit(text: str) -> int:  # Click shows this name in the help
@@ -16,7 +17,7 @@ def share(below: float, *, zero: bool = False) -> Callable[[str | float], float]
 
     def share(value: str | float) -> float:  # Click shows this name in the help
         text = str(value)
-        number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        number = read_share(text)
         if not (0 < number < below or (zero and number == 0)):
             raise ValueError(f"{text} is not between 0 and {below:g} (or 0% and {below:.0%})")
         return number

@@ -52,7 +52,7 @@ class Picture:
         """With `copy`, the caller may go on to change `image`."""
         rgb = pixels.upright_rgb(image)
         picture = cls.of_rgb(rgb.copy() if copy and rgb is image else rgb, to_srgb)
-        if image.has_transparency_data and (rgba := image.convert("RGBA")).getextrema()[3] != (255, 255):
+        if image.has_transparency_data and (rgba := image.convert("RGBA")).getchannel("A").getextrema() != (255, 255):
             picture.layers.append(partial(rgba.convert, "RGB"))
         return picture
 

@@ -90,7 +90,7 @@ def read_scenes(data: Path, limit: int | None, cache: Cache) -> dict[str, list[S
     labeller, (covered, plain) = Detector(), scenes.voc_scenes(data)
     tests = Fingerprints(fingerprint(open_picture(path)) for path in scenes.pictures_in(data / "masks" / "images"))
     covered = {path: faces for path, faces in covered.items() if fingerprint(open_picture(path)) not in tests}
-    portraits = {}
+    portraits: dict[Path, Faces] = {}
     for name, count in _PORTRAITS.items():
         dataset = read_dataset(data / name)
         portraits |= detect(map(dataset.path, stratified_order(dataset.samples, 0)[:count]), labeller)

@@ -84,7 +84,7 @@ def _framing(subject: Faces, picture: Picture, side: int, rng: np.random.Generat
         (box, landmarks, _), own_size = subject[0], np.sqrt(boxes.areas(subject[0]["box"]))
         centre, scale = boxes.centre(box), max(own_size / size, 0.3)
         if side == SECOND_LOOK.side and rng.random() < _SECOND_LOOK_SHARE:  # upright, centred and enlarged
-            roll = np.angle(SECOND_LOOK.place(landmarks)[0], deg=True) if np.isfinite(landmarks).all() else 0
+            roll = float(np.angle(SECOND_LOOK.place(landmarks)[0], deg=True)) if np.isfinite(landmarks).all() else 0
             scale, degrees, place = own_size / rng.uniform(45, 70), rng.normal(roll, 8), rng.normal(side / 2, 4, 2)
     step = complex(scale * np.exp(1j * np.radians(degrees)))
     return step, centre - step * complex(*place)
