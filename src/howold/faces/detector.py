@@ -18,13 +18,12 @@ from howold.media import Picture
 from howold.network import bundled
 from howold.parallel import map_list
 
-MIN_SCORE = 0.6
-_SURE_SCORE = 0.85
+MIN_SCORE = 0.55
 _LOOK_WEIGHT, _MOST_LOST = 0.7, 0.25  # the second look has most of the say, but cannot clear a strong proposal
 _PROPOSAL_SCORE, _THOROUGH_PROPOSAL_SCORE, _LEAST_SCORE = 0.4, 0.25, 0.1
 # The least score of a suspect, by how many times it fits across the picture: the more places, the more false ones.
-_SUSPECT_FITS, _SUSPECT_SCORES = (8, 32, 128), (0.4, 0.48, 0.6)
-_UPRIGHT = math.radians(25)
+_SUSPECT_FITS, _SUSPECT_SCORES = (8, 32, 128), (0.42, 0.5, MIN_SCORE)
+_MOST_ASKEW = math.radians(25)
 
 # The network knows faces of 8 to 250 px, so no single scale serves both a portrait and a crowd.
 _LARGEST_FACE = 250
@@ -120,12 +119,8 @@ class Detector:
         return cells[:, cells[SCORE] >= min(self._least_proposal, _THOROUGH_PROPOSAL_SCORE)].T.astype(np.float64)
 
     def _confirm(self, picture: Picture, proposal: Rows) -> Rows:
-        # The scan saw a sure, upright portrait's subject as well as a second look would.
-        is_portrait = boxes.areas(proposal[BOX]) >= (max(picture.width, picture.height) / 4) ** 2
-        if is_portrait and proposal[SCORE] >= max(_SURE_SCORE, self._min_score) and _is_level(_turn(proposal)):
-            return proposal
         seen = self._second_look(picture, proposal)
-        if not _is_level(_turn(seen) / _turn(proposal)):  # the scan mistook which way is up, so that look was askew
+        if abs(cmath.phase(_turn(seen) / _turn(proposal))) > _MOST_ASKEW:  # the scan mistook which way is up
             seen = self._second_look(picture, seen)
         seen[SCORE] = proposal[SCORE] + max(_LOOK_WEIGHT * (seen[SCORE] - proposal[SCORE]), -_MOST_LOST)
         # The scan overrates the size of a tiny face, which would let it past the least size to be judged.
@@ -155,10 +150,6 @@ def _least_suspicion(face: Detection, picture: Picture) -> float:
 
 def _turn(row: Rows) -> complex:
     return SECOND_LOOK.place(boxes.landmarks(row))[0]
-
-
-def _is_level(turn: complex) -> bool:
-    return abs(cmath.phase(turn)) <= _UPRIGHT
 
 
 def _detection(row: Rows, picture: Picture) -> Detection:

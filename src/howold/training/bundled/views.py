@@ -74,7 +74,7 @@ def _framing(subject: Faces, picture: Picture, side: int, rng: np.random.Generat
     """The view's step and origin, as `Picture.warp` takes them."""
     size, kind = np.exp(rng.uniform(*np.log(_FACE_SIZES[side]))), rng.random()
     degrees = rng.normal(0, 6) if kind < 0.55 else rng.uniform(-70, 70) if kind < 0.73 else rng.uniform(-180, 180)
-    place = rng.uniform(0.25 * side, 0.75 * side, 2)
+    place = rng.uniform(0.25 * side, 0.75 * side, size=2)
     if rng.random() < _AT_EDGE_SHARE:
         place[rng.integers(2)] = rng.choice([0, side]) + rng.uniform(-0.1, 0.1) * size
     if not len(subject):
@@ -85,7 +85,8 @@ def _framing(subject: Faces, picture: Picture, side: int, rng: np.random.Generat
         centre, scale = boxes.centre(box), max(own_size / size, 0.3)
         if side == SECOND_LOOK.side and rng.random() < _SECOND_LOOK_SHARE:  # upright, centred and enlarged
             roll = float(np.angle(SECOND_LOOK.place(landmarks)[0], deg=True)) if np.isfinite(landmarks).all() else 0
-            scale, degrees, place = own_size / rng.uniform(45, 70), rng.normal(roll, 8), rng.normal(side / 2, 4, 2)
+            scale, degrees = own_size / rng.uniform(45, 70), roll + rng.normal(0, 8)
+            place = np.array([rng.normal(side / 2, 4), rng.normal(side / 2, 4)])
     step = complex(scale * np.exp(1j * np.radians(degrees)))
     return step, centre - step * complex(*place)
 
