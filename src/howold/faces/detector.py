@@ -7,7 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw, ImageOps
 
 from howold.faces import boxes
 from howold.faces.align import Framing
@@ -32,10 +32,10 @@ _SMALLEST_SIDE = 128
 # Even a doubtful face this small at the network's input suggests smaller ones, so the scale is doubled.
 _HINT_SIZE, _HINT_SCORE = 20, 0.35
 _LARGEST_MISSED = 80  # such a closer pass adds only what the one before could have missed
-_TILE, _TILE_OVERLAP = 1280, 128
+_TILE, _TILE_OVERLAP, _BORDER = 1280, 128, 32
 
 SECOND_LOOK = Framing(side=128, margin=2.0)
-_SAME_PLACE_IOU, _PART_OF_FACE = 0.3, 0.7
+_SAME_PLACE_IOU, _PART_OF_FACE = 0.3, 0.4
 _AGE_CROP_DETAIL = 2.3  # times the second look's
 
 
@@ -96,7 +96,20 @@ class Detector:
             image, reduction = picture.reduced(reduction // 2)
             passes.append(_smaller_than(_LARGEST_MISSED * reduction, self._pass(image, reduction, workers)))
             insist = False
-        return np.concatenate(passes)
+        rows = np.concatenate(passes)
+        return np.concatenate([rows, self._pass_beside(rows, picture, workers)]) if self._thorough else rows
+
+    def _pass_beside(self, found: Rows, picture: Picture, workers: int | None) -> Rows:
+        """With large faces painted out and a border added, because the network overlooks a face beside either."""
+        is_large = picture.width * picture.height > _TILE**2
+        image, reduction = picture.reduced(picture.overview_reduction if is_large else 1)
+        canvas = ImageDraw.Draw(image := ImageOps.expand(image, _BORDER))
+        for box in boxes.merge(found[found[:, SCORE] >= MIN_SCORE])[:, BOX] / reduction + _BORDER:
+            if boxes.areas(box) >= _LARGEST_MISSED**2:
+                canvas.ellipse(boxes.moved(box, boxes.centre(box), 1.2).tolist(), fill="grey")
+        rows = _smaller_than(_LARGEST_FACE * reduction, self._pass(image, reduction, workers))
+        rows[:, 1:HIDDEN] -= _BORDER * reduction
+        return rows
 
     def _pass(self, image: Image.Image, reduction: float, workers: int | None = 1) -> Rows:
         """Proposals in the full picture's pixels. Tiles keep the network's memory bounded, and share out the work."""

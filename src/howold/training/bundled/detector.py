@@ -24,7 +24,7 @@ from howold.training.bundled import scenes
 from howold.training.bundled.checkpoint import save_weights, sha256
 from howold.training.bundled.networks import STRIDES, FaceNet, cells_of
 from howold.training.bundled.scenes import Faces, Scene
-from howold.training.bundled.views import SIDE, View, mosaic, view
+from howold.training.bundled.views import INSET_SIDE, SIDE, View, mosaic, view, with_insets
 from howold.training.data.augment import spoilt
 from howold.training.data.cache import Cache
 from howold.training.progress import Reporter
@@ -121,7 +121,7 @@ def train_detector(
     cache: Cache,
     reporter: Reporter,
 ) -> None:
-    """Each of a batch's pictures gives one large view and a mosaic's worth of small ones."""
+    """Each of a batch's pictures gives one large view, a mosaic's worth of small ones, and an inset."""
     parts = read_scenes(data, limit, cache)
     textures = [open_picture(scene.path).fitted(2 * SIDE).resize((SIDE, SIDE)) for scene in parts["faceless"][:600]]
     val = [scene for part in parts.values() for scene in part[::_VAL_EVERY]]
@@ -142,11 +142,15 @@ def train_detector(
 
     def views_of(scene: Scene, seed: int) -> list[View]:
         picture, rng = open_picture(scene.path), np.random.default_rng(seed)
-        return [view(scene, picture, side, textures, rng) for side in (SIDE, *[SIDE // 2] * 4)]
+        return [view(scene, picture, side, textures, rng) for side in (SIDE, *[SIDE // 2] * 4, INSET_SIDE)]
 
     def loss_on(some: Sequence[Scene], seeds: Sequence[int]) -> Tensor:
         drawn = map_list(lambda n: views_of(some[n], seeds[n]), range(len(some)), torch.get_num_threads())
-        views = [whole for whole, *_ in drawn]
+        rng = np.random.default_rng(seeds)
+        views = [
+            with_insets(whole, [drawn[n][-1] for n in rng.integers(len(drawn), size=rng.integers(4))], rng)
+            for whole, *_ in drawn
+        ]
         views += [
             mosaic([drawn[n - corner][1 + corner] for corner in range(min(4, len(drawn)))]) for n in range(len(drawn))
         ]

@@ -25,8 +25,8 @@ def gather_evidence(model: Model, datasets: Sequence[DataSet]) -> Evidence:
     photos = [(dataset.path(sample), sample.age) for dataset in datasets for sample in dataset.samples]
 
     def read(path: Path) -> Iterator[Estimate]:
-        whole = subject(detector.detect(original := open_picture(path)), original)
-        for picture in _copies(original, whole) if whole else ():
+        faces = detector.detect(original := open_picture(path))
+        for picture in _copies(original, faces[0]) if len(faces) == 1 else ():  # or the label may be another's
             face = subject(detector.detect(picture), picture)
             if face and not obstacle(face, picture):
                 yield model.answer(model.view.crop(picture, face.landmarks)).uncorrected

@@ -13,11 +13,11 @@ from howold.media import Picture
 from howold.training.bundled.covers import cover
 from howold.training.bundled.scenes import Faces, Scene
 
-SIDE = 256
-_FACE_SIZES = {SIDE: (14, 230), SIDE // 2: (9, 100)}
+SIDE, INSET_SIDE = 256, 48
+_FACE_SIZES = {SIDE: (24, 230), SIDE // 2: (9, 100), INSET_SIDE: (10, 36)}
 _COVERED_SHARE, _BADLY_LIT_SHARE, _AT_EDGE_SHARE, _SECOND_LOOK_SHARE = 0.33, 0.12, 0.1, 0.3
 _REFLECTED_SHARE = 0.03  # as in a window
-_LEAST_COVERED_SIZE, _LEAST_IN_VIEW = 16, 0.3
+_LEAST_COVERED_SIZE, _LEAST_IN_VIEW, _MOST_UNDER_INSET = 16, 0.3, 0.04
 _FEATURES = (np.linspace(0.22, 0.78, 6) + 1j * np.linspace(0.2, 0.82, 6)[:, None]).ravel()  # from brows to chin
 
 
@@ -61,6 +61,18 @@ def mosaic(quarters: Sequence[View]) -> View:
         image.paste(quarter.image, (left, top))
         faces.append(_moved(quarter.faces, 1, -complex(left, top)))
     return View(image, np.concatenate(faces))
+
+
+def with_insets(whole: View, insets: Sequence[View], rng: np.random.Generator) -> View:
+    """Photos seldom show a tiny face beside a large one, and the detector would learn that there never is one."""
+    image, faces = whole.image.copy(), whole.faces
+    for inset in insets:
+        left, top = rng.integers(SIDE - INSET_SIDE + 1, size=2).tolist()
+        place = np.array([left, top, left + INSET_SIDE, top + INSET_SIDE], float)
+        if (boxes.shared_areas(place, faces["box"]) <= _MOST_UNDER_INSET * boxes.areas(faces["box"])).all():
+            image.paste(inset.image, (left, top))
+            faces = np.concatenate([faces, _moved(inset.faces, 1, -complex(left, top))])
+    return View(image, faces)
 
 
 def _subject(scene: Scene, rng: np.random.Generator) -> Faces:
