@@ -129,6 +129,7 @@ def near_limits(judged: Sequence[Judged]) -> str:
 def by_set(sets: dict[str, list[Judged]]) -> str:
     over, rows = _called("over", 18, 0.01), []
     for name, judged in sets.items():
+        teenagers = [bool(result.check(18)) for age, _, result in judged if 13 <= age <= 17]
         lone = [bool(result.check(18)) for age, _, result in judged if age >= 36 and len(result) == 1]
         rows.append(
             [
@@ -136,12 +137,21 @@ def by_set(sets: dict[str, list[Judged]]) -> str:
                 _share(judged, 13, 17, lambda face: face.age >= 18),
                 _share(judged, 13, 17, lambda face: face.age >= 25),
                 *(_share(judged, *ages, over) for ages in ((0, 12), (13, 17), (18, 24), (25, 35), (36, 200))),
+                f"{sum(teenagers)} of {len(teenagers)}",
                 f"{np.mean(lone):.1%}",
                 _share(judged, 0, 12, _called("under", 18, 0.01)),
             ]
         )
     titles = [f"{ages}: `over`" for ages in ("0-12", "13-17", "18-24", "25-35", "36+")]
-    header = ["", "13-17: read as 18+", "Read as 25+", *titles, "Lone 36+: photo passes", "0-12: `under`"]
+    header = [
+        "",
+        "13-17: read as 18+",
+        "Read as 25+",
+        *titles,
+        "13-17: photo passes",
+        "Lone 36+: photo passes",
+        "0-12: `under`",
+    ]
     return table("Checking for 18 at 1%", header, rows)
 
 

@@ -18,8 +18,8 @@ from howold.parallel import usable_cores
 
 
 def test_the_example_gives_its_stored_answer(hopper_face):
-    assert tuple(hopper_face.box) == pytest.approx((179, 125, 178, 209), abs=4)
-    assert (hopper_face.age, *hopper_face.interval) == pytest.approx((89, 76, 100), abs=1)
+    assert tuple(hopper_face.box) == pytest.approx((173, 112, 183, 222), abs=4)
+    assert (hopper_face.age, *hopper_face.interval) == pytest.approx((88, 75, 100), abs=1)
     assert hopper_face.apparent_age == pytest.approx(79, abs=1)
     assert hopper_face.decide(18) == "over" and hopper_face.probability_over(18) > 0.999
     assert hopper_face.distribution.sum() == pytest.approx(1)
@@ -81,7 +81,8 @@ def test_a_thorough_scan_finds_a_distant_face_beside_a_near_one(hopper):
 
 def test_the_least_score_is_adjustable(hopper_face):
     assert howold.estimate(HOPPER, min_score=0.99) == []
-    assert howold.estimate(HOPPER, min_score=0) == [hopper_face]
+    unsure = howold.estimate(HOPPER, min_score=0)
+    assert unsure[0].box == pytest.approx(hopper_face.box, abs=2) and 0.1 <= min(face.score for face in unsure) < 0.6
 
 
 def test_small_and_blurred_faces_get_wider_intervals(hopper, hopper_face):

@@ -18,11 +18,11 @@ from howold.media import Picture
 from howold.network import bundled
 from howold.parallel import map_list
 
-MIN_SCORE = 0.55
+MIN_SCORE = 0.6
 _LOOK_WEIGHT, _MOST_LOST = 0.7, 0.25  # the second look has most of the say, but cannot clear a strong proposal
 _PROPOSAL_SCORE, _THOROUGH_PROPOSAL_SCORE, _LEAST_SCORE = 0.4, 0.25, 0.1
 # The least score of a suspect, by how many times it fits across the picture: the more places, the more false ones.
-_SUSPECT_FITS, _SUSPECT_SCORES = (8, 32, 128), (0.42, 0.5, MIN_SCORE)
+_SUSPECT_FITS, _SUSPECT_SCORES = (8, 32, 128), (0.42, 0.5, 0.55)
 _MOST_ASKEW = math.radians(25)
 
 # The network knows faces of 8 to 250 px, so no single scale serves both a portrait and a crowd.

@@ -33,7 +33,7 @@ _LEAST_VELOCITY_SECONDS = 0.15  # over less, the jitter of a box would pass for 
 _REMEMBERED, _REMEMBER_EVERY_SECONDS = 20, 0.24
 _WEIGHTS = np.array([0.83, 0.17])
 _FIRST_STEP = np.array([0.45, 0.12])  # assumed until a track has steps of its own
-_DRIFT, _DRIFT_PER_STEP = np.array([0.9, 0.3]), np.array([0.8, 1.5])
+_DRIFT, _DRIFT_PER_STEP = np.array([0.93, 0.3]), np.array([0.8, 1.5])
 
 # The cost of a match is its distance in appearance plus a price for its surprise in motion.
 _SURPRISE_PRICE = 0.08
