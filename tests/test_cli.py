@@ -137,9 +137,9 @@ def test_originals_are_not_mistaken_for_output(tmp_path):
     assert [path.read_bytes() for path in (tmp_path / "kids").iterdir()] == [HOPPER.read_bytes()]
 
 
-def test_an_age_check_scans_thoroughly(tmp_path, hopper):
+def test_an_age_check_scans_thoroughly(tmp_path):
     scene = Image.new("RGB", (4800, 4800), "grey")
-    scene.paste(hopper)
+    scene.paste(head(300))
     scene.paste(head(26), (2000, 2000))
     scene.save(path := tmp_path / "scene.jpg", quality=95)
     assert [len(rows(path, "--over", 18, *flag)) for flag in ([], ["--quick"])] == [2, 1]

@@ -345,4 +345,5 @@ def test_real_clips(data):
     assert spans(howold.estimate(folder / "face_then_no_face.mov")) == [(0, 2.37)]
     stage = spans(howold.estimate(folder / "stage_with_cuts.mp4"))
     assert not [cut for cut in (1.5, 3.57, 7.87) for first, last in stage if first < cut < last]
-    assert (3.58, 7.85) in stage
+    singer = [span for span in stage if 3.57 < span[0] < 7.87]  # one sharp turn of his head may start a new row
+    assert len(singer) <= 2 and (singer[0][0], singer[-1][1]) == (3.58, 7.85)

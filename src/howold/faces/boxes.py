@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 Rows = NDArray[np.float64]
 
-SCORE, BOX, HIDDEN = 0, slice(1, 5), 15
+SCORE, BOX, LANDMARKS, HIDDEN = 0, slice(1, 5), slice(5, 15), 15
 XS, YS = slice(1, 15, 2), slice(2, 15, 2)
 
 _SAME_FACE_IOU = 0.35

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from howold.faces import boxes
 from howold.faces.align import Framing
-from howold.faces.boxes import BOX, HIDDEN, SCORE, XS, YS, Rows
+from howold.faces.boxes import BOX, HIDDEN, LANDMARKS, SCORE, XS, YS, Rows
 from howold.faces.detection import Detection
 from howold.faces.quality import MIN_SIZE
 from howold.media import Picture
@@ -135,6 +135,8 @@ class Detector:
         seen = self._second_look(picture, proposal)
         if abs(cmath.phase(_turn(seen) / _turn(proposal))) > _MOST_ASKEW:  # the scan mistook which way is up
             seen = self._second_look(picture, seen)
+        else:  # two readings make a steadier crop than either
+            seen[LANDMARKS] = (seen[LANDMARKS] + proposal[LANDMARKS]) / 2
         seen[SCORE] = proposal[SCORE] + max(_LOOK_WEIGHT * (seen[SCORE] - proposal[SCORE]), -_MOST_LOST)
         # The scan overrates the size of a tiny face, which would let it past the least size to be judged.
         if boxes.areas(seen[BOX]) >= MIN_SIZE**2:
