@@ -138,7 +138,7 @@ def test_originals_are_not_mistaken_for_output(tmp_path):
 
 
 def test_an_age_check_scans_thoroughly(tmp_path):
-    scene = Image.new("RGB", (4800, 4800), "grey")
+    scene = Image.new("RGB", (4800, 4800))
     scene.paste(head(300))
     scene.paste(head(26), (2000, 2000))
     scene.save(path := tmp_path / "scene.jpg", quality=95)
