@@ -35,7 +35,7 @@ _LARGEST_MISSED = 80  # such a closer pass adds only what the one before could h
 _TILE, _TILE_OVERLAP, _BORDER = 1280, 128, 32
 
 SECOND_LOOK = Framing(side=128, margin=2.0)
-_SAME_PLACE_IOU, _PART_OF_FACE = 0.3, 0.4
+_SAME_PLACE_IOU, _REPEAT_IOU, _PART_OF_FACE = 0.3, 0.45, 0.4
 _AGE_CROP_DETAIL = 2.3  # times the second look's
 
 
@@ -184,9 +184,13 @@ def _apart_from(faces: list[Detection], suspects: list[Detection]) -> list[Detec
 
 def _distinct(faces: list[Detection]) -> list[Detection]:
     """Largest first. Two loose proposals can lead the second look to one face; the earlier, better one stays."""
-    noses = np.array([face.landmarks[2] for face in faces])
-    kept = (face for n, face in enumerate(faces) if not (abs(noses[:n] - noses[n]) < 0.15 * face.size).any())
-    return sorted(kept, key=lambda face: -face.size)
+    noses, places = np.array([face.landmarks[2] for face in faces]), np.array([face.box for face in faces])
+
+    def is_repeat(n: int) -> bool:
+        same_nose = abs(noses[:n] - noses[n]) < 0.15 * faces[n].size
+        return bool((same_nose | (boxes.iou(places[n], places[:n]) > _REPEAT_IOU)).any())
+
+    return sorted((face for n, face in enumerate(faces) if not is_repeat(n)), key=lambda face: -face.size)
 
 
 def _hints_at_more(rows: Rows, reduction: int) -> bool:

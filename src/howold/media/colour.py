@@ -125,7 +125,7 @@ def _light(signal: Floats, transfer: int, luminances: Floats) -> Floats:
 
 
 def _tone_mapped(light: Floats) -> Floats:
-    """Leaves skin tones alone, and squeezes all that is brighter under white."""
+    """Leaves all but highlights alone, and squeezes all that is brighter under white."""
     excess = (light - _KNEE).clip(0) / (1 - _KNEE)
     return light.clip(max=_KNEE) + (1 - _KNEE) * excess / (1 + excess)
 

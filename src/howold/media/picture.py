@@ -61,6 +61,12 @@ class Picture:
         """Of pixels that are upright already, whatever their tags say."""
         return cls(rgb.size, lambda n: rgb if n == 1 else rgb.reduce(n), to_srgb)
 
+    def in_srgb(self) -> "Picture":
+        """Converted whole, instead of crop by crop."""
+        picture = Picture.of_rgb(self.whole())
+        picture.layers = self.layers
+        return picture
+
     def turned(self, quarters: int) -> "Picture":
         """Turned anticlockwise by that many quarters."""
         size = (self.height, self.width) if quarters % 2 else (self.width, self.height)

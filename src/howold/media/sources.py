@@ -73,7 +73,7 @@ def _read(stream: IO[bytes]) -> Picture:
     data = _content(stream)
     to_srgb = conversion_for(image, data)
     if image.format == "HEIF" and image.info["bit_depth"] > 8 and image.mode in ("RGB", "RGBA"):
-        picture = Picture.of(_decode_deep_heic(data), to_srgb)
+        picture = Picture.of(_decode_deep_heic(data), to_srgb).in_srgb()  # or each crop would round HDR's steps again
     elif image.format != "JPEG" or image.width * image.height <= WHOLE_DECODE_PIXELS:
         picture = Picture.of(image, to_srgb)
     else:

@@ -93,11 +93,11 @@ def _framing(subject: Faces, picture: Picture, side: int, rng: np.random.Generat
         centre = complex(*rng.uniform(0.3, 0.7, 2) * (picture.width, picture.height))
         scale = max(picture.width, picture.height) / 3 / max(size, 40)
     else:
-        (box, landmarks, _), own_size = subject[0], np.sqrt(boxes.areas(subject[0]["box"]))
+        (box, landmarks, _), own_size = subject[0], float(np.sqrt(boxes.areas(subject[0]["box"])))
         centre, scale = boxes.centre(box), max(own_size / size, 0.3)
         if side == SECOND_LOOK.side and rng.random() < _SECOND_LOOK_SHARE:  # upright, centred and enlarged
             roll = float(np.angle(SECOND_LOOK.place(landmarks)[0], deg=True)) if np.isfinite(landmarks).all() else 0
-            scale, degrees = own_size / rng.uniform(45, 70), roll + rng.normal(0, 8)
+            scale, degrees = own_size / rng.uniform(45, 70), rng.normal(roll, 8)
             place = np.array([rng.normal(side / 2, 4), rng.normal(side / 2, 4)])
     step = complex(scale * np.exp(1j * np.radians(degrees)))
     return step, centre - step * complex(*place)
