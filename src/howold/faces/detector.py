@@ -75,8 +75,10 @@ class Detector:
         rows = map_list(partial(self._confirm, picture), proposals, workers)
         seen = [face for row in rows if (face := _detection(row, picture)).size]
         faces = [face for face in seen if (face.score or 0) >= self._min_score]
+        if not self._thorough:
+            return Findings(_distinct(faces), [])
         suspects = [face for face in seen if _least_suspicion(face, picture) <= (face.score or 0) < self._min_score]
-        return Findings(_distinct(faces), suspects if self._thorough else [])
+        return Findings(_distinct(faces), suspects)
 
     def _scan(self, picture: Picture, workers: int | None) -> Rows:
         """Proposals from a pass for portraits, one for groups, and closer ones for tiny faces."""
