@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from howold.ages import Distribution, Widening
+from howold.ages import Calibration, Distribution
 
 AGES = np.arange(101)
 
@@ -66,7 +66,7 @@ def test_stretching_scales_the_width_and_keeps_the_age():
 
 
 def test_widening_follows_the_band_and_the_lack_of_detail():
-    widening = Widening([20, 60], [1, 2], blur_slope=0.5)
+    widening = Calibration([20, 60], [], [1, 2], blur_slope=0.5, smooth=True)
 
     def width(age, detail):
         return np.ptp(widening(bell(age, 4), detail).interval())

@@ -7,7 +7,7 @@ from PIL import Image
 
 import howold
 from howold.ages import Distribution, Point
-from howold.ages.correction import Correction
+from howold.ages.calibration import Calibration
 from howold.network import BUNDLED
 
 
@@ -16,7 +16,7 @@ def test_a_correction_mends_bias_and_covers_in_every_range(as_estimate):
     rng = np.random.default_rng(0)
     said = rng.uniform(10, 60, 3000)
     truths = 1.2 * said + 3 + rng.normal(0, said / 10)
-    correction = Correction.fit([as_estimate(age) for age in said[:1000]], truths[:1000])
+    correction = Calibration.fit([as_estimate(age) for age in said[:1000]], truths[:1000])
     fitted = [correction(as_estimate(age)) for age in said[1000:]]
     errors = np.array([estimate.age for estimate in fitted]) - truths[1000:]
     covered = np.array(
@@ -29,13 +29,13 @@ def test_a_correction_mends_bias_and_covers_in_every_range(as_estimate):
 def test_a_fit_to_adults_does_not_make_children_adults():
     rng = np.random.default_rng(0)
     truths = rng.uniform(25, 35, 200)
-    correction = Correction.fit([Point(age) for age in truths + rng.normal(0, 4, 200)], truths)
+    correction = Calibration.fit([Point(age) for age in truths + rng.normal(0, 4, 200)], truths)
     assert [correction(Point(age)).age for age in (5, 14)] == pytest.approx([5, 14], abs=0.5)
     assert correction(Point(17)).probability_over(18) < 0.9 and correction(Point(70)).age > 60
 
 
 def test_a_model_that_always_says_the_same_can_be_corrected():
-    correction = Correction.fit([Point(25)] * 40, np.linspace(40, 60, 40))
+    correction = Calibration.fit([Point(25)] * 40, np.linspace(40, 60, 40))
     assert correction(Point(25)).age == pytest.approx(50, abs=0.6) and correction(Point(None)).age is None
 
 
@@ -65,7 +65,7 @@ def test_ages_that_a_correction_would_not_improve_are_kept():
     misses = np.random.default_rng(0).normal(0, 5, 30)
     pairs = [(20 + n, 20 + n + sign * miss) for n, miss in enumerate(misses) for sign in (1, -1)]
     readings = [Reading(Sample(str(age), age=age), Answer.of("real", Point(said)), b"") for said, age in pairs]
-    corrections, (gain,) = fit(readings, stand_in=False)
+    corrections, (gain,) = fit(readings)
     assert gain.ages_kept and corrections["real"](Point(23)).age == pytest.approx(23, abs=0.05)
 
 

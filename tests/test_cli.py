@@ -191,7 +191,7 @@ def test_a_closed_pipe_ends_quietly():
 
 @posix_only
 def test_a_long_job_shows_progress_on_a_terminal_only(tmp_path):
-    script = "import sys, time; from howold.cli.progress import with_progress as p; "
+    script = "import sys, time; from howold.progress import track as p; "
     script += "print(sum(p((time.sleep(0.1) or 1 for _ in range(14)), lambda: 14)))"
     ours, theirs = os.openpty()
     command = [sys.executable, "-c", script]

@@ -101,7 +101,7 @@ def test_the_default_starts_as_the_bundled_model(photos):
         Image.fromarray((255 * p).round().byte().permute(1, 2, 0).numpy()) for p in taken.bank("bundled").pixels(rows)
     ]
     assert [e.age for e in system.estimates(rows)] == pytest.approx(
-        [bundled.uncalibrated(c)["real"].age for c in crops], abs=0.05
+        [bundled.uncalibrated(c).real.age for c in crops], abs=0.05
     )
 
 

@@ -22,10 +22,10 @@ from PIL import Image, ImageFilter
 
 import howold
 from howold.ages import Answer, Distribution, Point, Status
+from howold.ages.pooling import pooled
 from howold.faces import Framing
 from howold.faces.track import BEST_FRAMES
 from howold.models import Model
-from howold.pipeline.pooling import pooled
 from howold.pipeline.rows import RowLayout
 
 av = pytest.importorskip("av")

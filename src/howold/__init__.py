@@ -3,49 +3,59 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from howold.errors import HowoldError, ModelError, PictureError, StoppedError
+from howold.errors import DataError as DataError
+from howold.errors import HowoldError as HowoldError
+from howold.errors import ModelError as ModelError
+from howold.errors import PictureError as PictureError
+from howold.errors import StoppedError as StoppedError
 
 if TYPE_CHECKING:
-    from howold.pipeline import (
-        Box,
-        Check,
-        Decision,
-        Estimator,
-        Face,
-        Person,
-        Result,
-        check,
-        draw,
-        draw_video,
-        estimate,
-        load_model,
-    )
+    from howold.ages import Answer as Answer
+    from howold.ages import Decision as Decision
+    from howold.ages import Distribution as Distribution
+    from howold.ages import Point as Point
+    from howold.models import Calibrated as Calibrated
+    from howold.models import Ensemble as Ensemble
+    from howold.models import FunctionModel as FunctionModel
+    from howold.models import Model as Model
+    from howold.models import ViewAverage as ViewAverage
+    from howold.models import load_model as load_model
+    from howold.models import register_backend as register_backend
+    from howold.pipeline import Box as Box
+    from howold.pipeline import Check as Check
+    from howold.pipeline import Estimator as Estimator
+    from howold.pipeline import Face as Face
+    from howold.pipeline import Person as Person
+    from howold.pipeline import Result as Result
+    from howold.pipeline import check as check
+    from howold.pipeline import draw as draw
+    from howold.pipeline import draw_video as draw_video
+    from howold.pipeline import estimate as estimate
 
 __version__ = "0.2.0"
-__all__ = [
-    "Box",
-    "Check",
-    "Decision",
-    "Estimator",
-    "Face",
-    "HowoldError",
-    "ModelError",
-    "Person",
-    "PictureError",
-    "Result",
-    "StoppedError",
-    "check",
-    "draw",
-    "draw_video",
-    "estimate",
-    "load_model",
-]
+
+# Each is imported on first use, so that the command can start loading its model before anything else.
+_EXPORTS = {
+    "ages": "Answer Decision Distribution Point",
+    "errors": "DataError HowoldError ModelError PictureError StoppedError",
+    "models": "Calibrated Ensemble FunctionModel Model ViewAverage load_model register_backend",
+    "pipeline": "Box Check Estimator Face Person Result check draw draw_video estimate",
+    "faces": "Detection Detector",
+    "scoring": "Scores",
+    "studies.bench": "bench",
+    "studies.calibrate": "calibrate",
+    "studies.compare.job": "compare",
+    "studies.explain": "explain",
+    "studies.score": "score",
+    "training": "register_recipe train",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> object:
-    # Imported on first use, so that the command can start loading its model before anything else.
-    if name in __all__:
-        return getattr(import_module("howold.pipeline"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"howold.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'howold' has no attribute {name!r}")
 
 

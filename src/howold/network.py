@@ -19,7 +19,7 @@ from howold.errors import ModelError
 
 BUNDLED = Path(__file__).parent / "weights"
 CARD_KEY = "howold"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 2 added `preprocessing`
 
 GPU_PROVIDERS = {
     "cuda": "CUDAExecutionProvider",
@@ -37,14 +37,36 @@ _CALLS_ON_ONE_CORE = 3  # a program that reads one photo would gain nothing by l
 class Network:
     """Runs a file's network on RGB bytes; scaling and normalisation are part of its graph. Thread-safe."""
 
-    def __init__(self, path: Path, kind: str, device: str = "cpu") -> None:
-        self.path, self.device = path, device
-        self._session = _open_session(path, device)
-        self.card = _read_card(path, self.metadata(CARD_KEY), kind)
+    def __init__(self, file: Path | bytes, kind: str | None, device: str = "cpu") -> None:
+        """With no `kind`, the file may be of any kind, or a plain ONNX file, whose card is empty."""
+        self.file, self.kind, self.device = file, kind, device
+        self.name = _name(file)
+        self._session = _open_session(file, device)
+        text = self.metadata(CARD_KEY)
+        self.card = _read_card(self.name, text, kind) if kind or text else {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Network, (self.content(), self.kind, self.device)
 
     def __call__(self, pixels: NDArray[np.uint8], output: str = "output") -> NDArray[np.float32]:
         """That output for one picture of shape [height, width, 3]."""
         return self._runner().run([output], {"pixels": pixels[None]})[0][0]
+
+    def run(self, tensor: NDArray[Any], outputs: list[str] | None = None) -> list[NDArray[Any]]:
+        """Feeds the graph's only input, whatever it is called, and returns those outputs, or all."""
+        return self._session.run(outputs, {self.inputs[0].name: tensor})
+
+    @property
+    def inputs(self) -> list[Any]:
+        """Each has a `name`, a `type` and a `shape`."""
+        return self._session.get_inputs()
+
+    @property
+    def output_names(self) -> list[str]:
+        return [output.name for output in self._session.get_outputs()]
+
+    def content(self) -> bytes:
+        return self.file if isinstance(self.file, bytes) else self.file.read_bytes()
 
     def metadata(self, key: str) -> str | None:
         return self._session.get_modelmeta().custom_metadata_map.get(key)
@@ -60,8 +82,11 @@ class _BundledOnCpu(Network):
         super().__init__(path, kind, device)
         self._calls = count()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _bundled_now, (self.kind, self.device)
+
     def _runner(self) -> Any:
-        if _second_core.get() and next(self._calls) >= _CALLS_ON_ONE_CORE and (wide := _on_two_cores(self.path)).done():
+        if _second_core.get() and next(self._calls) >= _CALLS_ON_ONE_CORE and (wide := _on_two_cores(self.file)).done():
             return wide.result()
         return self._session
 
@@ -83,6 +108,10 @@ def bundled(kind: str, device: str) -> Future[Network]:
     return _in_background(
         partial(_BundledOnCpu if device == "cpu" else Network, BUNDLED / f"{kind}.onnx", kind, device)
     )
+
+
+def _bundled_now(kind: str, device: str) -> Network:
+    return bundled(kind, device).result()
 
 
 @cache
@@ -124,7 +153,11 @@ def choose_provider(device: str, available: list[str]) -> str:
     )
 
 
-def _open_session(path: Path, device: str, threads: int = 1) -> Any:
+def _name(file: Path | bytes) -> str:
+    return "the network" if isinstance(file, bytes) else str(file)
+
+
+def _open_session(file: Path | bytes, device: str, threads: int = 1) -> Any:
     runtime = _onnxruntime()
     provider = choose_provider(device, runtime.get_available_providers())
     if provider == GPU_PROVIDERS["cuda"]:
@@ -138,15 +171,15 @@ def _open_session(path: Path, device: str, threads: int = 1) -> Any:
     options.add_free_dimension_override_by_name("batch", 1)  # known shapes let it fuse more
     options.log_severity_level = 3
     try:
-        session = runtime.InferenceSession(path, options, providers=[provider], enable_fallback=0)
+        session = runtime.InferenceSession(file, options, providers=[provider], enable_fallback=0)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
-        raise ModelError(f"cannot load {path} on {device}: {error}") from error
+        raise ModelError(f"cannot load {_name(file)} on {device}: {error}") from error
     if provider not in session.get_providers():
         raise ModelError(f"ONNX Runtime could not start its {provider}; check the GPU's driver and libraries")
     return session
 
 
-def _read_card(path: Path, text: str | None, kind: str) -> dict[str, Any]:
+def _read_card(path: str, text: str | None, kind: str | None) -> dict[str, Any]:
     try:
         card: dict[str, Any] = json.loads(text or "")
         version, found = int(card["format"]), card["kind"]
@@ -154,6 +187,6 @@ def _read_card(path: Path, text: str | None, kind: str) -> dict[str, Any]:
         raise ModelError(f"{path} is an ONNX file, but not a howold model: it has no readable card") from error
     if version > FORMAT_VERSION:
         raise ModelError(f"{path} has format {version} and this howold reads up to {FORMAT_VERSION}; upgrade howold")
-    if found != kind:
+    if kind and found != kind:
         raise ModelError(f"{path} holds a model of kind {found!r}, where {kind!r} is needed")
     return card

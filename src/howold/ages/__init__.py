@@ -1,7 +1,7 @@
 """What a model says of a face, the calibration that makes it honest, and the evidence for its age checks."""
 
-from howold.ages.answer import Answer, Status
-from howold.ages.calibration import Calibration, Widening
+from howold.ages.answer import TARGETS, Answer, Status
+from howold.ages.calibration import Calibration
 from howold.ages.distribution import AGE_COUNT, BAND_STARTS, LEVEL, Distribution
 from howold.ages.estimate import ABSENT, Estimate, Point
 from howold.ages.evidence import FALSE_ACCEPT_RATE, Decision, Evidence, HeldOut, Ruling
@@ -12,6 +12,7 @@ __all__ = [
     "BAND_STARTS",
     "FALSE_ACCEPT_RATE",
     "LEVEL",
+    "TARGETS",
     "Answer",
     "Calibration",
     "Decision",
@@ -22,5 +23,4 @@ __all__ = [
     "Point",
     "Ruling",
     "Status",
-    "Widening",
 ]

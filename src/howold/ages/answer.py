@@ -1,11 +1,22 @@
 """What a model says of one face: a stated failure, or a real and an apparent estimate."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from howold.ages.estimate import ABSENT, Estimate
 from howold.ages.evidence import FALSE_ACCEPT_RATE, NO_EVIDENCE, Decision, Evidence, Ruling, check_limit
+
+TARGETS = ("real", "apparent")
+"""The two kinds of age."""
+
+
+def stand_in(target: str, given: Collection[str]) -> str:
+    """Returns the kind of age to use for `target`: that kind or, if only the other is `given`, the other."""
+    if target not in TARGETS:
+        raise ValueError(f"target must be real or apparent, not {target!r}")
+    return target if target in given or not given else next(iter(given))
 
 
 class Status(StrEnum):
@@ -33,8 +44,16 @@ class Answer:
 
     @classmethod
     def of(cls, target: str, estimate: Estimate) -> "Answer":
-        """With only that kind of age."""
+        """Returns an answer with only that kind of age."""
         return cls(apparent=estimate) if target == "apparent" else cls(real=estimate)
+
+    def stand_in(self, target: str) -> str:
+        """Returns the kind of age that `estimate` gives for `target`."""
+        return stand_in(target, [kind for kind in TARGETS if getattr(self, kind).age is not None])
+
+    def estimate(self, target: str) -> Estimate:
+        """Returns the "real" or the "apparent" estimate. If the model gives only the other, that stands in."""
+        return getattr(self, self.stand_in(target))
 
     def ruling(self, limit: float, rate: float = FALSE_ACCEPT_RATE) -> Ruling:
         """Over or under `limit` if the model's evidence supports that, and the face's own doubt is within `rate`."""

@@ -9,9 +9,10 @@ from typing import Any
 import click
 from PIL import Image
 
-from howold.cli.text import printable
+from howold.cli.text import print_notes
 from howold.errors import HowoldError, StoppedError
 from howold.media.formats import MAX_PIXELS
+from howold.progress import printable
 
 _NAMES = [
     "estimate",
@@ -76,6 +77,7 @@ def _abandon_stdout() -> None:
 @click.version_option(package_name="howold", prog_name="howold")
 def commands() -> None:
     """How old is this face? Real and apparent age from photos, offline, with honest uncertainty."""
+    print_notes()
     # This process is ours, so howold's own pixel limit can stand in for Pillow's lower one,
     # and Pillow's remarks on odd metadata, which name no file, can be dropped.
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # it refuses at twice this

@@ -10,11 +10,10 @@ import click
 from howold import scoring
 from howold.cli.labels import read_and_tell, shared_layout
 from howold.cli.model_options import MODEL_HELP, PROMPT_HELP, model_options
-from howold.cli.progress import with_progress
 from howold.cli.scores import Showing, scoring_options
-from howold.cli.text import note, printable
 from howold.media.degrade import Degradation
 from howold.models import DEFAULT, Settings
+from howold.progress import note, printable, track
 from howold.report.tables import TextTable, dollars
 from howold.studies.bench import Bench, Plan
 from howold.studies.bench.contestant import Bill
@@ -88,7 +87,7 @@ def bench(
     study = Bench(dataset, plan, out, examples, dry=dry_run)
     if dry_run:
         return _show_bills(study.bills(), showing.format)
-    run = study.run(note, lambda outcomes, count: with_progress(outcomes, lambda: count))
+    run = study.run(note, lambda outcomes, count: track(outcomes, lambda: count))
     showing.show(scoring.score(run), out)
     if study.stopped or any(
         status in ("failed", "error") for model in run.models.values() for status in model.statuses

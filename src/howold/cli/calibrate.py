@@ -5,13 +5,12 @@ from typing import Any
 import click
 
 from howold.cli.labels import LAYOUT_HELP, read_and_tell
-from howold.cli.model_files import check_calibrated_path
 from howold.cli.model_options import one_model_options
-from howold.cli.progress import with_progress
-from howold.cli.text import note
 from howold.datasets.sampling import sampled
-from howold.models import OnnxModel, Settings
+from howold.models import Settings
 from howold.models.registry import open_model
+from howold.models.saving import check_save_path
+from howold.progress import note, track
 from howold.studies import calibrate as study
 
 
@@ -25,18 +24,16 @@ def calibrate(data: Path, out: Path, layout: str | None, limit: int | None, mode
     """Fit a model's bias and intervals to your own labelled photos, and write a model file."""
     dataset, settings = sampled(read_and_tell(data, layout, "val"), limit, seed=0), Settings(**options)
     opened = open_model(model, settings)
-    check_calibrated_path(out, opened)
+    check_save_path(opened, out)
     if opened.is_paid:
         if not settings.store:  # a stop part-way must not lose paid replies
             opened = open_model(model, settings := replace(settings, store=out.with_suffix(".replies.sqlite")))
         note(f"This makes up to {len(dataset.samples):,} calls; replies are kept in {settings.store}.")
     opened.check()
 
-    readings = study.read_answers(
-        opened, dataset, note, lambda items: with_progress(items, lambda: len(dataset.samples))
-    )
-    corrections, gains = study.fit(readings, stand_in=not isinstance(opened, OnnxModel))
-    evidence = study.save(opened, settings, corrections, readings, dataset.name, out)
+    readings = study.read_answers(opened, dataset, note, lambda items: track(items, lambda: len(dataset.samples)))
+    corrections, gains = study.fit(readings)
+    (fitted := study.calibrated(opened, corrections, readings, dataset.name)).save(out)
     for gain in gains:
         before, after = (
             "none" if share is None else f"{share:.0f}%" for share in (gain.coverage_before, gain.coverage_after)
@@ -48,4 +45,4 @@ def calibrate(data: Path, out: Path, layout: str | None, limit: int | None, mode
         )
         if gain.ages_kept:
             click.echo("Correcting the ages did not lower the error, so only the intervals were fitted.")
-    note(f"Wrote {out}. {evidence.summary()}")
+    note(f"Wrote {out}. {fitted.evidence.summary()}")

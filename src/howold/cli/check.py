@@ -6,8 +6,8 @@ import click
 from howold.cli.options import age_limit
 from howold.cli.scanning import scan, scanning_options
 from howold.cli.styles import Columns, Styles, Table
-from howold.cli.text import printable
 from howold.pipeline.rows import CheckLayout, Row, has_failed
+from howold.progress import printable
 
 _HEADINGS = ("decision", "status", "file")
 

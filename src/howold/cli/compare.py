@@ -7,11 +7,11 @@ import click
 
 from howold.cli.model_options import one_model_options
 from howold.cli.options import share
-from howold.cli.progress import Skipped, with_progress
+from howold.cli.progress import Skipped
 from howold.cli.results import picture_path, save_picture, write_results
-from howold.cli.text import note
 from howold.errors import needs_extra
 from howold.pipeline import Estimator
+from howold.progress import note, track
 from howold.studies import compare as study
 from howold.studies.compare import rows, words
 from howold.studies.compare.noise import check_noise
@@ -90,7 +90,7 @@ def compare(
             from howold.studies.compare.chart import chart as draw_chart
 
     estimator = Estimator(**options)
-    with closing(with_progress(estimator.stream(design.photos), total=lambda: len(design.photos))) as results:
+    with closing(track(estimator.stream(design.photos), total=lambda: len(design.photos))) as results:
         found = study.compare(design, results, level=level, noise=noise, separate_occasions=separate_occasions)
 
     notes = [*found.notes, *found.faults]

@@ -7,13 +7,13 @@ from threading import Event
 
 import click
 
-from howold.cli.text import note
 from howold.errors import PictureError
 from howold.media import Source
 from howold.media.folders import OnSkip, Unreadable, is_folder
 from howold.media.new_files import save_new
 from howold.pipeline import Result, draw, draw_video
 from howold.pipeline.rows import CheckLayout, Layout
+from howold.progress import note
 
 _KEPT_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
 _MARKER = ".howold-drawings"  # tells a folder of our copies, among the inputs, from one of originals

@@ -3,8 +3,8 @@
 import math
 
 from howold.cli.styles import Columns, Styles, Table
-from howold.cli.text import printable
 from howold.pipeline.rows import Row, RowLayout, has_failed
+from howold.progress import printable
 
 _FULLEST = RowLayout(over=(18,), distributions=True, video=True, per_frame=True)
 

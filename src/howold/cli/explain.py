@@ -7,12 +7,11 @@ from typing import Any
 import click
 
 from howold.cli.model_options import one_model_options
-from howold.cli.progress import with_progress
 from howold.cli.results import picture_path, save_picture, write_results
-from howold.cli.text import note
 from howold.errors import PictureError
 from howold.models import load_model
 from howold.pipeline.rows import Row, rounded
+from howold.progress import note, track
 from howold.report.tables import TextTable
 from howold.studies import explain as study
 from howold.studies.explain.drawing import headline
@@ -65,7 +64,7 @@ def explain(
             target=target,
             grid=grid,
             cropped=cropped,
-            watch=lambda answers: with_progress(answers, total=lambda: grid**2),
+            watch=lambda answers: track(answers, total=lambda: grid**2),
         )
     except PictureError as error:
         note(f"Cannot explain {picture}: {error}")

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from howold.cli.text import note
 from howold.datasets import DataSet, read_dataset
 from howold.datasets.splits import Split
+from howold.progress import note
 
 LAYOUT_HELP = "How to read DATA: by its file names, such as utkface, or `table` to trust a table over the names."
 

@@ -23,6 +23,7 @@ _SHARED = [
     click.option("--device", type=click.Choice(DEVICES), help="By default the CPU; for hf: and siglip:, the best."),
     click.option("--dtype", type=click.Choice(["float32", "bfloat16", "float16"]), help="For hf: and siglip:."),
     click.option("--batch-size", type=int, help="Pictures that hf: and siglip: take at once."),
+    click.option("--preprocessing", metavar="JSON|FILE", help="How a plain ONNX file is fed; see docs/models.md."),
     click.option("--base-url", metavar="URL", help="A compatible server, such as http://localhost:8080/v1."),
     click.option("--api-key-env", metavar="NAME", help="The environment variable that holds that server's key."),
     click.option("--max-tokens", type=int, help="The longest reply, reasoning included."),

@@ -2,7 +2,7 @@ import click
 
 from howold.models import DEFAULT
 from howold.models.onnx_model import bundled_model
-from howold.models.registry import BUILT_IN, backends
+from howold.models.registry import BUILT_IN, PYTHON, backends
 
 
 @click.command()
@@ -12,3 +12,4 @@ def models() -> None:
     click.echo(f"{DEFAULT}  {model.description} Terms: {model.terms}")
     for prefix, point in backends().items():
         click.echo(f"{prefix}:NAME  {BUILT_IN[prefix][1] if prefix in BUILT_IN else f'From {point.module}.'}")
+    click.echo(f"{PYTHON}:MODULE:NAME  Your own function or Model.")

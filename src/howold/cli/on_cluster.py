@@ -6,10 +6,9 @@ from typing import Any
 
 import click
 
-from howold.cli.progress import with_progress
-from howold.cli.text import note
 from howold.media.folders import OnSkip
 from howold.pipeline.rows import Layout
+from howold.progress import note, track
 
 
 def run_on_cluster(
@@ -31,7 +30,7 @@ def run_on_cluster(
     with joined(address):
         if outdated := job.plan(on_skip):
             note(f"Parts whose inputs have changed, moved to _outdated: {outdated}")
-        with closing(with_progress(job.run(workers), total=lambda: len(job.parts))) as parts:
+        with closing(track(job.run(workers), total=lambda: len(job.parts))) as parts:
             finished = list(parts)
     kept = sum(part.kept for part in finished)
     note(f"Parts written: {len(finished) - kept}; kept from before: {kept}")

@@ -10,10 +10,11 @@ from typing import NamedTuple, TextIO
 import click
 
 from howold.cli.styles import Style, Styles
-from howold.cli.text import note, prepare_stdout, printable
+from howold.cli.text import prepare_stdout
 from howold.files import Draft, check_replaceable, has_content, is_stream, naming
 from howold.media.formats import SUFFIXES, VIDEO_SUFFIXES
 from howold.pipeline.rows import Row
+from howold.progress import note, printable
 
 FORMATS = Styles._fields
 _SUFFIX_FORMATS = {".txt": "table", ".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
-from howold.cli.progress import with_progress
-from howold.cli.text import note
+from howold.progress import note, track
 from howold.training.progress import Reporter
 
 Item = TypeVar("Item")
@@ -15,4 +14,4 @@ class TerminalReporter(Reporter):
         note(text)
 
     def track(self, items: Iterable[Item], total: int, title: str) -> Iterable[Item]:
-        return with_progress(iter(items), lambda: total, title)
+        return track(iter(items), lambda: total, title)

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import click
 
-from howold.cli.text import note, prepare_stdout, printable
+from howold.cli.text import prepare_stdout
 from howold.media.new_files import save_new
 from howold.pipeline.csv_lines import csv_line
 from howold.pipeline.rows import Row
 from howold.pipeline.spreadsheet import spreadsheet_path, spreadsheet_text
+from howold.progress import note, printable
 
 
 def picture_path(*suffixes: str) -> Callable[[str], Path]:

@@ -15,9 +15,8 @@ from howold.cli.model_options import Command, one_model_options
 from howold.cli.on_cluster import run_on_cluster
 from howold.cli.options import share
 from howold.cli.output import FORMATS, choose_format, open_output
-from howold.cli.progress import Skipped, with_progress
+from howold.cli.progress import Skipped
 from howold.cli.styles import Styles
-from howold.cli.text import note
 from howold.faces import MIN_SIZE
 from howold.media import Source
 from howold.media.folders import OnSkip, Unreadable, expand, holds_video
@@ -25,6 +24,7 @@ from howold.parallel import map_in_order
 from howold.pipeline import Estimator
 from howold.pipeline.estimator import FPS
 from howold.pipeline.rows import CheckLayout, RowLayout
+from howold.progress import note, track
 
 SomeLayout = TypeVar("SomeLayout", RowLayout, CheckLayout)
 
@@ -130,7 +130,7 @@ def _run_here(
             drawn = map_in_order(drawings.save, results, workers, interrupt=drawings.stop.set)
             results = running.enter_context(closing(drawn))
             running.callback(drawings.stop.set)  # also if Ctrl-C came just as a drawing was being started
-        for result in running.enter_context(closing(with_progress(results, total=lambda: sum(1 for _ in inputs())))):
+        for result in running.enter_context(closing(track(results, total=lambda: sum(1 for _ in inputs())))):
             write(layout.each_row(result))
             failures += result.error is not None or any(face.status != Status.OK for face in result)
     return failures, not (drawings and drawings.failed)

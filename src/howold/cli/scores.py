@@ -14,8 +14,9 @@ from howold import scoring
 from howold.ages import FALSE_ACCEPT_RATE
 from howold.cli.labels import LAYOUT_HELP
 from howold.cli.options import age_limit, share
-from howold.cli.text import note, prepare_stdout, printable
+from howold.cli.text import prepare_stdout
 from howold.errors import needs_extra
+from howold.progress import note, printable
 from howold.report import contents
 from howold.scoring.age_checks import FITTED
 

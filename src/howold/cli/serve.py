@@ -5,9 +5,9 @@ import click
 from PIL import Image
 
 from howold.cli.model_options import one_model_options
-from howold.cli.text import note
 from howold.errors import needs_extra
 from howold.models import load_model
+from howold.progress import note
 from howold.server.limits import MEGA, Limits
 
 

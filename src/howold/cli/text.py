@@ -1,27 +1,23 @@
-"""Keeping users' text as text, wherever it is shown."""
+"""Setting up the standard streams: results go to standard output, and notes to standard error."""
 
+import logging
 import sys
-import unicodedata
 from io import TextIOWrapper
 from typing import cast
 
 import click
 
-_REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+from howold.progress import logger
 
 
-def printable(text: str) -> str:
-    """Spells out the characters that a terminal would obey or could not show."""
-    if text.isprintable():
-        return text
-    return "".join(
-        ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") or char in _REORDERING else char
-        for char in text
-    )
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(record.getMessage(), err=True)
 
 
-def note(text: str) -> None:
-    click.echo(printable(text), err=True)
+def print_notes() -> None:
+    logger.handlers, logger.propagate = [_ToStandardError()], False
+    logger.setLevel(logging.INFO)
 
 
 def prepare_stdout(*, for_people: bool) -> None:

@@ -5,13 +5,13 @@ from typing import Any
 import click
 
 from howold.cli.labels import LAYOUT_HELP, read_and_tell, shared_layout
-from howold.cli.model_files import check_model_path
 from howold.cli.reporter import TerminalReporter
 from howold.cli.scores import Showing
 from howold.datasets import DataSet
 from howold.datasets.sampling import sampled
 from howold.datasets.splits import Split
 from howold.errors import needs_extra
+from howold.models.saving import check_model_path
 from howold.scoring import score
 from howold.scoring.folder import check_folder, save_run
 from howold.training.catalogue import DEFAULT_METHOD, LORA, METHODS

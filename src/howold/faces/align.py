@@ -1,6 +1,7 @@
 """The one crop routine, shared by estimating, calibrating and training. Points are complex numbers, x + iy."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +16,7 @@ Points = NDArray[np.complex128]
 _TEMPLATE = np.array([0.3415 + 0.3385j, 0.6469 + 0.3362j, 0.4885 + 0.5123j, 0.3608 + 0.6338j, 0.6223 + 0.6323j])
 _TEMPLATE_MARGIN = 1.3
 _CENTRE = 0.5 + 0.5j
+WHOLE_PICTURE_SIDE = 1024
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Framing:
 
     side: int
     margin: float
+    whole: bool = field(default=False, repr=False)
+    """Whether a picture with only one face is shown whole instead. Several faces still get a crop each."""
 
     @cached_property
     def landmarks(self) -> Points:
@@ -39,9 +43,34 @@ class Framing:
         step = np.vdot(spread, spread) / np.vdot(spread, self.landmarks - crop_centre)
         return complex(step), complex(centre - step * crop_centre)
 
-    def crop(self, picture: Picture, landmarks: Points) -> Image.Image:
+    def crop(self, picture: Picture, landmarks: Points, *, only_face: bool = False) -> Image.Image:
+        if self.whole and only_face:
+            return picture.fitted(WHOLE_PICTURE_SIDE)
         return picture.warp(*self.place(landmarks), self.side)
 
+    def reframe(self, crop: Image.Image, wider: "Framing") -> Image.Image:
+        """Cuts this framing out of a `crop` that was made with a `wider` one."""
+        if self == wider:
+            return crop
+        inset = wider.side * (1 - self.margin / wider.margin) / 2
+        box = inset, inset, wider.side - inset, wider.side - inset
+        return crop.resize((self.side, self.side), Image.Resampling.LANCZOS, box)
+
+    @classmethod
+    def covering(cls, framings: Sequence["Framing"]) -> "Framing":
+        """Returns the smallest framing from which each of `framings` can be cut with no loss of detail."""
+        if len(set(framings)) == 1:
+            return framings[0]
+        margin = max(framing.margin for framing in framings)
+        return cls(round(max(framing.side * margin / framing.margin for framing in framings)), margin)
+
+
+ALIGNED = Framing(side=224, margin=1.3)
+"""The upright face, from the hair to just under the chin."""
+LOOSE = Framing(side=448, margin=1.8)
+"""The whole head, and little of its neighbours."""
+WHOLE = replace(LOOSE, whole=True)
+"""The whole picture, at most 1,024 pixels long, for a model that finds the face itself."""
 
 FACE_FRAME = Framing(side=1, margin=1)
 """A face's own coordinates: 0 to 1 from ear to ear, and from the forehead to the chin."""

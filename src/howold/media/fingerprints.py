@@ -37,8 +37,11 @@ class Fingerprints:
     def as_text(self) -> str:
         return b64encode(np.unique(self._words.T, axis=0).tobytes()).decode()
 
-    def __or__(self, other: "Fingerprints") -> "Fingerprints":
-        return Fingerprints([self._words.T.tobytes(), other._words.T.tobytes()])
+    @classmethod
+    def union(cls, sets: Iterable["Fingerprints | None"]) -> "Fingerprints | None":
+        """Returns None if none of `sets` is known."""
+        known = [one._words.T.tobytes() for one in sets if one]
+        return cls(known) if known else None
 
     def __contains__(self, wanted: bytes) -> bool:
         return bool(self.like(wanted).any())

@@ -11,6 +11,7 @@ from PIL import Image
 
 from howold.ages import Distribution, Status
 from howold.errors import ModelError, StoppedError
+from howold.faces import Framing
 
 Raw = dict[str, Any]
 """A reply as it came, fit for JSON."""
@@ -95,6 +96,8 @@ class Backend(ABC):
     price: tuple[float, float] | None = None
     """US dollars for a million tokens in, and out."""
     max_tokens = 0
+    view: Framing | None = None
+    """How a face is framed for it. By default it is shown the whole head."""
 
     @abstractmethod
     def send(self, question: Question) -> Raw:

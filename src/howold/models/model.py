@@ -1,19 +1,33 @@
-"""The one interface behind which every model serves every command."""
+"""The one interface behind which every model serves every job."""
 
+import os
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PIL import Image
 
 from howold.ages import Answer
-from howold.ages.correction import Correction
 from howold.ages.evidence import NO_EVIDENCE
-from howold.faces import Framing
+from howold.errors import ModelError
+from howold.faces import ALIGNED, Framing
 from howold.media.fingerprints import Fingerprints
+
+if TYPE_CHECKING:
+    from howold.models.wrapper import Wrapper
 
 
 class Model(ABC):
-    view: Framing
-    """How it wants one face framed."""
+    """Turns a face into an answer. A subclass needs only `answer`; everything else has a default."""
+
+    name = ""
+    """What reports call it. By default, the name of its class."""
+    description = ""
+    terms = "not stated."
+    """Who may use it."""
+    view: Framing = ALIGNED
+    """How it wants a face framed: `howold.faces.ALIGNED`, `LOOSE`, `WHOLE`, or any other `Framing`."""
     concurrency: int | None = None
     """How many faces to show it at once; None for one on each core."""
     detector_device = "cpu"
@@ -23,20 +37,56 @@ class Model(ABC):
     """Whether `training_pictures` has every face that it learnt from."""
     evidence = NO_EVIDENCE
     """How it read held-out people of known age. Without any, it decides no age check."""
-
-    corrections: dict[str, Correction]
-    """By kind of age, from a fit to a user's photos."""
+    members: Sequence["Model"] = ()
+    """The models that it is composed of."""
 
     @abstractmethod
     def answer(self, crop: Image.Image) -> Answer:
-        """`crop` shows one face, framed as `view` says. Thread-safe. Raises StoppedError when asking on is futile."""
+        """Returns the answer for one face, framed as `view` says. Several threads may call it at once.
+
+        Raises:
+            StoppedError: if asking about further faces is futile.
+        """
 
     def training_pictures(self) -> Fingerprints | None:
-        """Those that it was trained or fitted on, as far as it says."""
-        return None
+        """Returns the fingerprints of the pictures that it was trained or calibrated on, as far as it knows them."""
+        return Fingerprints.union(member.training_pictures() for member in self.members)
 
-    def check(self) -> None:  # noqa: B027 (optional)
+    def check(self) -> None:
         """Raises ModelError if no answer could come, so that the user hears before any work starts."""
+        for member in self.members:
+            member.check()
 
-    def interrupt(self) -> None:  # noqa: B027 (optional)
+    def interrupt(self) -> None:
         """Makes the calls that are waiting for their turn give up."""
+        for member in self.members:
+            member.interrupt()
+
+    def walk(self) -> Iterator["Model"]:
+        """Yields this model, and every model inside it."""
+        yield self
+        for member in self.members:
+            yield from member.walk()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a model file that `load_model` and `-m` open: `NAME.onnx` for one network, otherwise `NAME.json`.
+
+        Raises:
+            ModelError: if the model is Python code, which a model file never holds.
+        """
+        from howold.models.saving import save_model
+
+        save_model(self, Path(path))
+
+    def as_wrapper(self) -> "Wrapper":
+        """Describes the model for a JSON model file."""
+        raise ModelError(
+            f"{self} cannot be saved, because it is Python code and a model file holds none; "
+            "to keep it, export it to ONNX, register it as a backend, or use pickle"
+        )
+
+    def __str__(self) -> str:
+        return self.name or type(self).__name__
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"

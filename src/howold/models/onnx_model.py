@@ -1,56 +1,74 @@
-"""An age network in an ONNX model file, such as the bundled one."""
+"""An age network in one of howold's model files, such as the bundled one."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from howold.ages import ABSENT, Answer, Calibration, Distribution, Estimate, Evidence, Point
-from howold.ages.correction import Correction
-from howold.errors import ModelError
+from howold.ages import TARGETS, Answer, Calibration, Distribution, Estimate, Evidence, Point
+from howold.ages.calibration import apply_calibrations
 from howold.faces import Framing, detail
 from howold.media.fingerprints import Fingerprints
 from howold.models.model import Model
 from howold.network import Network, bundled
 
+if TYPE_CHECKING:
+    from howold.models.wrapper import Wrapper
+
 FINGERPRINTS_KEY = "howold.fingerprints"
 
 
-class OnnxModel(Model):
-    def __init__(self, network: Network) -> None:
-        self.network, card = network, network.card
+class NetworkModel(Model):
+    """A model that is one ONNX file, described by its card."""
+
+    def __init__(self, network: Network, card: dict[str, Any]) -> None:
+        self.network, self.card = network, card
+        self.name, self.description, self.terms = network.name, card["description"], card["terms"]
         self.detector_device = network.device
         self.exposure_known = card.get("exposure_known", network.metadata(FINGERPRINTS_KEY) is not None)
-        try:
-            self.description: str = card["description"]
-            self.terms: str = card["terms"]
-            self.view = Framing(card["input"]["side"], card["input"]["margin"])
-            self.calibration = card["calibration"] and Calibration.from_card(card["calibration"])
-            self._kinds: list[str] = card.get("ages", ["real", "apparent"])
-            self.corrections = {kind: Correction(**fields) for kind, fields in card.get("corrections", {}).items()}
-            self.evidence = Evidence.from_card(card.get("evidence", ()))
-        except (KeyError, TypeError, ValueError) as error:
-            raise ModelError(f"the card in {network.path} is incomplete: {error!r}") from error
-
-    def answer(self, crop: Image.Image) -> Answer:
-        estimates = self.uncalibrated(crop)
-        if self.calibration:
-            sharpness = detail(crop)
-            estimates = {kind: getattr(self.calibration, kind)(e, sharpness) for kind, e in estimates.items()}
-        uncorrected = estimates.get("real", ABSENT)
-        estimates |= {kind: self.corrections[kind](e) for kind, e in estimates.items() if kind in self.corrections}
-        real, apparent = (estimates.get(kind, ABSENT) for kind in ("real", "apparent"))
-        return Answer(real, apparent, evidence=self.evidence, uncorrected=uncorrected)
-
-    def uncalibrated(self, crop: Image.Image) -> dict[str, Estimate]:
-        return dict(zip(self._kinds, map(estimate_of, self.network(np.asarray(crop))), strict=True))
-
-    def features(self, crop: Image.Image) -> NDArray[np.float32]:
-        """What the network's last layer sees of the face."""
-        return self.network(np.asarray(crop), "features")
+        self.evidence = Evidence.from_card(card.get("evidence", ()))
 
     def training_pictures(self) -> Fingerprints | None:
         text = self.network.metadata(FINGERPRINTS_KEY)
         return None if text is None else Fingerprints.from_text(text)
+
+    def as_wrapper(self) -> "Wrapper":
+        from howold.models.wrapper import NETWORK, Wrapper
+
+        options = {"preprocessing": self.card["preprocessing"]} if "preprocessing" in self.card else {}
+        return Wrapper(NETWORK, terms=self.terms, options=options, network=self.network.content())
+
+
+class OnnxModel(NetworkModel):
+    """Its graph takes RGB bytes, and gives an age or 101 probabilities for each kind of age that its card names."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__(network, card := network.card)
+        self.view = Framing(card["input"]["side"], card["input"]["margin"])
+        self._kinds: list[str] = card.get("ages", TARGETS)
+        self.calibrations = {
+            kind: Calibration(**{"corrected": [], "smooth": True} | fields)
+            for kind, fields in (card["calibration"] or {}).items()
+        }
+        """Those that it is shipped with. A user's calibration comes on top of them."""
+
+    def answer(self, crop: Image.Image) -> Answer:
+        answer = self.uncalibrated(crop)
+        if self.calibrations:
+            answer = apply_calibrations(answer, self.calibrations, detail(crop))
+        return replace(answer, evidence=self.evidence, uncorrected=answer.real)
+
+    def uncalibrated(self, crop: Image.Image) -> Answer:
+        estimates: dict[str, Any] = dict(
+            zip(self._kinds, map(estimate_of, self.network(np.asarray(crop))), strict=True)
+        )
+        return Answer(**estimates)
+
+    def features(self, crop: Image.Image) -> NDArray[np.float32]:
+        """Returns the input of the network's last layer."""
+        return self.network(np.asarray(crop), "features")
 
 
 def estimate_of(output: NDArray[np.float32]) -> Estimate:
@@ -58,4 +76,6 @@ def estimate_of(output: NDArray[np.float32]) -> Estimate:
 
 
 def bundled_model(device: str = "cpu") -> OnnxModel:
-    return OnnxModel(bundled("age", device).result())
+    model = OnnxModel(bundled("age", device).result())
+    model.name = "default"
+    return model

@@ -2,7 +2,9 @@
 
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from howold.errors import ModelError
 
@@ -12,6 +14,8 @@ class Settings:
     device: str | None = None
     dtype: str | None = None
     batch_size: int | None = None
+    preprocessing: str | os.PathLike[str] | Mapping[str, Any] | None = None
+    """For a plain ONNX file: the fields of `Preprocessing`, as a dict, as JSON or in a JSON file."""
 
     prompt: str = "paper"
     max_tokens: int | None = None

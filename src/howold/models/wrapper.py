@@ -1,4 +1,4 @@
-"""The model file of a backend: JSON that names it, with its settings, calibration and any adapter."""
+"""A JSON model file. It names a backend or holds a composition, with the settings, calibration and any adapter."""
 
 import json
 from base64 import b64decode, b64encode
@@ -6,32 +6,39 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from howold.ages import Evidence
-from howold.ages.correction import Correction
+from howold.ages import Calibration, Evidence
 from howold.errors import ModelError
 from howold.files import replacing
 
-FORMAT_VERSION = 2  # format 1 had no evidence
+FORMAT_VERSION = 2  # format 1 had no evidence and no compositions
 FIXED_SETTINGS = ("prompt", "max_tokens", "reasoning_effort", "detail", "temperature", "logprobs")
 """Those on which a calibration depends. A file never chooses a key, and its server must be named again to be used."""
+NETWORK = "network"
+_BINARY_FIELDS = ("adapter", "network")
 
 
 @dataclass(frozen=True)
 class Wrapper:
     model: str
-    settings: dict[str, Any]
-    terms: str
-    corrections: dict[str, dict[str, list[float]]]
-    fingerprints: str
+    """`PREFIX:NAME` for a backend, or "ensemble", "views" or "network"."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    terms: str = ""
+    corrections: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """A `Calibration` for each kind of age that has one."""
+    fingerprints: str = ""
     server: str | None = None
     adapter: bytes | None = None
-    """Low-rank pairs, as safetensors."""
+    """LoRA weights, as safetensors."""
     evidence: list[dict[str, Any]] = field(default_factory=list)
+    members: list["Wrapper"] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=dict)
+    """A composition's keywords, or the preprocessing of a plain network."""
+    network: bytes | None = None
+    """A whole ONNX file, so that the model outlives changes to the file that it came from."""
 
     def save(self, path: Path) -> None:
-        fields = vars(self) | {"adapter": self.adapter and b64encode(self.adapter).decode()}
         with replacing(path) as partial:
-            partial.write_text(json.dumps({"format": FORMAT_VERSION, "kind": "wrapper", **fields}, indent=1))
+            partial.write_text(json.dumps({"format": FORMAT_VERSION, "kind": "wrapper", **self._as_json()}, indent=1))
 
     @classmethod
     def load(cls, path: Path) -> "Wrapper":
@@ -42,14 +49,24 @@ class Wrapper:
                     f"it has format {version} and this howold reads up to {FORMAT_VERSION}; upgrade howold"
                 )
             del fields["kind"]
-            wrapper = cls(**fields | {"adapter": fields["adapter"] and b64decode(fields["adapter"])})
-            if unknown := wrapper.settings.keys() - FIXED_SETTINGS:
-                raise ValueError(f"a model file cannot set {', '.join(unknown)}")
-            wrapper.fitted()
-            Evidence.from_card(wrapper.evidence)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            return cls._from_json(fields)
+        except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
             raise ModelError(f"{path} is not a howold model file: {error}") from error
-        return wrapper
 
-    def fitted(self) -> dict[str, Correction]:
-        return {kind: Correction(**fields) for kind, fields in self.corrections.items()}
+    def calibrations(self) -> dict[str, Calibration]:
+        return {kind: Calibration(**fields) for kind, fields in self.corrections.items()}
+
+    def _as_json(self) -> dict[str, Any]:
+        binary = {name: b64encode(value).decode() for name in _BINARY_FIELDS if (value := getattr(self, name))}
+        return vars(self) | binary | {"members": [member._as_json() for member in self.members]}
+
+    @classmethod
+    def _from_json(cls, fields: dict[str, Any]) -> "Wrapper":
+        binary = {name: b64decode(fields[name]) for name in _BINARY_FIELDS if fields.get(name)}
+        fields = fields | binary | {"members": list(map(cls._from_json, fields.get("members", ())))}
+        wrapper = cls(**fields)
+        if unknown := wrapper.settings.keys() - FIXED_SETTINGS:
+            raise ValueError(f"a model file cannot set {', '.join(unknown)}")
+        wrapper.calibrations()
+        Evidence.from_card(wrapper.evidence)
+        return wrapper

@@ -1,7 +1,6 @@
 """From pictures and videos to faces with ages."""
 
 import math
-import os
 from collections.abc import Generator
 from functools import partial
 from threading import Event
@@ -16,7 +15,7 @@ from howold.errors import HowoldError, PictureError
 from howold.faces import MIN_SCORE, MIN_SIZE, Detection, Detector, boxes, obstacle, subject
 from howold.media import Picture, Source, detached, open_picture
 from howold.media.folders import OnSkip, Sources, Unreadable, VideoSource, expand, holds_video, is_folder, path_of
-from howold.models import DEFAULT, Model, load_model
+from howold.models import DEFAULT, ModelLike, load_model
 from howold.network import second_core
 from howold.parallel import map_in_order, map_list, works_alone
 from howold.pipeline.face import Box, Face
@@ -42,7 +41,7 @@ class Estimator:
 
     def __init__(
         self,
-        model: str | os.PathLike[str] | Model = DEFAULT,
+        model: ModelLike = DEFAULT,
         *,
         level: float = LEVEL,
         min_size: float = MIN_SIZE,
@@ -58,9 +57,7 @@ class Estimator:
         if not 0 < fps < math.inf:
             raise ValueError(f"fps must be above 0, not {fps}")
         self.level, self.min_size, self.cropped, self.thorough, self.fps = level, min_size, cropped, thorough, fps
-        if isinstance(model, Model) and settings:
-            raise TypeError(f"the model is loaded already, so give {', '.join(settings)} to load_model instead")
-        self.model = model if isinstance(model, Model) else load_model(model, **settings)
+        self.model = load_model(model, **settings)
         self._detector = Detector(min_score, thorough=thorough, device=self.model.detector_device)
 
     def estimate(self, source: Source) -> Result:
@@ -141,7 +138,11 @@ class Estimator:
         skipped += [(face, Skip.OTHER) for face in found if self.cropped and face is not wanted[0]]
         skipped += [(face, Skip.SUSPECTED) for face in suspects]
         return Result(
-            map_list(partial(self._judge, picture), [face for face in wanted if face.size >= self.min_size], workers),
+            map_list(
+                partial(self._judge, picture, only_face=len(found) < 2),
+                [face for face in wanted if face.size >= self.min_size],
+                workers,
+            ),
             file=path_of(source),
             skipped=[Skipped(Box.around(*face.box), cause) for face, cause in skipped],
             unread=picture.unread or self._hidden_face(picture, found + suspects, workers),
@@ -159,8 +160,8 @@ class Estimator:
     def _wanted(self, found: list[Detection], picture: Picture) -> list[Detection]:
         return [subject(found, picture) or Detection.filling(picture)] if self.cropped else found
 
-    def _judge(self, picture: Picture, face: Detection) -> Face:
-        answer = self.model.answer(self.model.view.crop(picture, face.landmarks))
+    def _judge(self, picture: Picture, face: Detection, *, only_face: bool) -> Face:
+        answer = self.model.answer(self.model.view.crop(picture, face.landmarks, only_face=only_face))
         return Face(Box.around(*face.box), face.score, answer, self.level, obstacle(face, picture))
 
 
@@ -177,7 +178,7 @@ def _detach(source: Source | Unreadable) -> Source | Unreadable:
         return Unreadable(None, str(error))
 
 
-def estimate(source: Source, model: str | os.PathLike[str] | Model = DEFAULT, **options: Any) -> Result:
+def estimate(source: Source, model: ModelLike = DEFAULT, **options: Any) -> Result:
     """The faces in one picture, largest first, or the people in a video. Takes the options of `Estimator`."""
     return Estimator(model, **options).estimate(source)
 
@@ -185,7 +186,7 @@ def estimate(source: Source, model: str | os.PathLike[str] | Model = DEFAULT, **
 def check(
     source: Source,
     over: float,
-    model: str | os.PathLike[str] | Model = DEFAULT,
+    model: ModelLike = DEFAULT,
     *,
     false_accept_rate: float = FALSE_ACCEPT_RATE,
     **options: Any,

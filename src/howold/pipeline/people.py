@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from itertools import takewhile
 from threading import Event
 
+from howold.ages.pooling import pooled
 from howold.errors import needs_extra
 from howold.faces import Detection, Detector, detail, obstacle
 from howold.faces.appearance import Appearance
@@ -18,7 +19,6 @@ from howold.models import Model
 from howold.models.onnx_model import OnnxModel, bundled_model
 from howold.parallel import map_in_order, usable_cores
 from howold.pipeline.face import Box, Person
-from howold.pipeline.pooling import pooled
 from howold.pipeline.result import Result, Skip, Skipped
 
 with needs_extra("video"):

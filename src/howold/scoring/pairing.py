@@ -4,13 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from howold.ages import TARGETS
 from howold.datasets import DataSet, Sample
 from howold.datasets.dataset import nearest_band
 from howold.errors import DataError
 from howold.scoring.metrics import LEGAL_AGE, Array, Pairs
 from howold.scoring.run import Predictions
-
-TARGETS = ("real", "apparent")
 
 
 def has_label(sample: Sample, target: str) -> bool:

@@ -28,7 +28,7 @@ def api(model: Model, name: str, limits: Limits) -> APIRouter:
     uploads, workers = Uploads(limits), Workers(model, limits)
     about = About(
         model=name,
-        terms=getattr(model, "terms", None),
+        terms=model.terms,
         detector_terms=bundled("detector", model.detector_device).result().card["terms"],
         sends_faces=model.is_paid,
         max_upload_bytes=limits.upload_bytes,

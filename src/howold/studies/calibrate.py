@@ -1,30 +1,21 @@
 """Fitting any model's bias and intervals to a user's own labelled photos, as a new model file."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from howold.ages import Answer, Estimate, Evidence, HeldOut, Status
-from howold.ages.correction import FEWEST_ANSWERS, Correction
+from howold.ages import TARGETS, Answer, Estimate, HeldOut, Status
+from howold.ages.calibration import FEWEST_ANSWERS, Calibration
 from howold.datasets import DataSet, Sample
-from howold.errors import DataError, PictureError, needs_extra
-from howold.files import replacing
+from howold.errors import DataError, PictureError
 from howold.media import open_picture
 from howold.media.fingerprints import Fingerprints, fingerprint
-from howold.models import Model, OnnxModel, Settings
-from howold.models.asked import AskedModel
-from howold.models.backends.endpoint import OWN_SERVER
-from howold.models.onnx_model import FINGERPRINTS_KEY
-from howold.models.wrapper import FIXED_SETTINGS, Wrapper
-from howold.network import CARD_KEY
+from howold.models import Calibrated, Model
 from howold.parallel import map_in_order
 from howold.scoring.bootstrap import number_people
-from howold.scoring.pairing import TARGETS
 from howold.studies.bench.showing import Shower
 
 _FOLDS = 5
@@ -65,7 +56,7 @@ def read_answers(
         )
     dataset.check_pictures()
     shower, seen = Shower(model.view, model.detector_device), model.training_pictures()
-    earlier, model.corrections = model.corrections, {}
+    base = model.base if isinstance(model, Calibrated) else model
 
     def read(sample: Sample) -> Reading | str:
         try:
@@ -76,15 +67,12 @@ def read_answers(
                 return f"{sample}: no face was found"
         except PictureError as error:
             return f"{sample}: {error}"
-        answer = model.answer(crop)
+        answer = base.answer(crop)
         return (
             Reading(sample, answer, mark) if answer.status == Status.OK else f"{sample}: the reply was {answer.status}"
         )
 
-    try:
-        outcomes = list(watch(map_in_order(read, samples, model.concurrency, interrupt=model.interrupt)))
-    finally:
-        model.corrections = earlier
+    outcomes = list(watch(map_in_order(read, samples, model.concurrency, interrupt=model.interrupt)))
     readings = [outcome for outcome in outcomes if isinstance(outcome, Reading)]
     if len(readings) < FEWEST_PICTURES:
         causes = Counter(outcome.rpartition(": ")[2] for outcome in outcomes if isinstance(outcome, str))
@@ -97,22 +85,22 @@ def read_answers(
     return readings
 
 
-def fit(readings: list[Reading], *, stand_in: bool) -> tuple[dict[str, Correction], list[Gain]]:
-    """For each kind of age that has labels. With `stand_in`, the model's one age serves for both."""
+def fit(readings: list[Reading]) -> tuple[dict[str, Calibration], list[Gain]]:
+    """For each kind of age that has labels."""
     corrections, gains = {}, []
     for kind in TARGETS:
         rows = [
             (estimate, label, reading.sample.identity)
             for reading in readings
             if (label := reading.sample.label(kind)) is not None
-            and (estimate := getattr(reading.answer, "real" if stand_in else kind)).age is not None
+            and (estimate := reading.answer.estimate(kind)).age is not None
         ]
         if len(rows) >= FEWEST_PICTURES:
             estimates, labels, people = map(list, zip(*rows, strict=True))
             gain = _gain(kind, estimates, labels, people, keep_ages=False)
             if keep_ages := gain.mae_after >= gain.mae_before:
                 gain = _gain(kind, estimates, labels, people, keep_ages=True)
-            corrections[kind] = Correction.fit(estimates, labels, keep_ages=keep_ages)
+            corrections[kind] = Calibration.fit(estimates, labels, keep_ages=keep_ages)
             gains.append(gain)
     if not corrections:
         raise DataError(f"calibrating needs {FEWEST_PICTURES} answers of the labels' kind of age, and there are fewer")
@@ -125,7 +113,7 @@ def _gain(kind: str, estimates: list[Estimate], labels: list[float], people: lis
         raise DataError(f"the pictures are of too few people ({len(set(people))}) for a fit that holds for others")
     for fold in np.unique(folds):
         rest = np.flatnonzero(folds != fold)
-        correction = Correction.fit([estimates[n] for n in rest], [labels[n] for n in rest], keep_ages=keep_ages)
+        correction = Calibration.fit([estimates[n] for n in rest], [labels[n] for n in rest], keep_ages=keep_ages)
         for n in np.flatnonzero(folds == fold):
             corrected[n] = correction(estimates[n])
 
@@ -145,41 +133,16 @@ def held_out(name: str, readings: list[Reading]) -> HeldOut:
     return HeldOut.of(
         name,
         (
-            (sample.person or first_copy.setdefault(mark, sample.name), age, answer.uncorrected)
+            (sample.person or first_copy.setdefault(mark, sample.name), age, answer.estimate("real"))
             for sample, answer, mark in readings
-            if (age := sample.label("real")) is not None and answer.uncorrected.age is not None
+            if (age := sample.label("real")) is not None and answer.estimate("real").age is not None
         ),
     )
 
 
-def save(
-    model: Model, settings: Settings, corrections: dict[str, Correction], readings: list[Reading], data: str, path: Path
-) -> Evidence:
-    """Returns the new file's evidence for age checks: the model's own, and that of these pictures."""
+def calibrated(model: Model, calibrations: dict[str, Calibration], readings: list[Reading], data: str) -> Calibrated:
+    """Its evidence for age checks is the model's own, and that of these pictures."""
     evidence = model.evidence.with_set(held_out(data, readings))
-    fitted = {kind: asdict(correction) for kind, correction in (model.corrections | corrections).items()}
-    marks = Fingerprints(reading.mark for reading in readings)
-    text = (marks | earlier if (earlier := model.training_pictures()) else marks).as_text()
-    if isinstance(model, OnnxModel):
-        with needs_extra("bench"):
-            import onnx
-
-        graph, card = onnx.load(model.network.path), model.network.card | {"corrections": fitted}
-        card["evidence"] = evidence.as_card()
-        card["description"] = f"{model.description} Fitted to {data}."
-        card["exposure_known"] = model.exposure_known  # the fit's own fingerprints say nothing of its training
-        onnx.helper.set_model_props(graph, {CARD_KEY: json.dumps(card), FINGERPRINTS_KEY: text})
-        with replacing(path) as partial:
-            partial.write_bytes(graph.SerializeToString())
-    elif isinstance(model, AskedModel):
-        prefix, _, name = OWN_SERVER.split(model.name)[0].partition(":")
-        wrapper = model.wrapper or Wrapper(
-            f"{prefix}:{getattr(model.backend, 'pinned_name', name)}",
-            {key: getattr(settings, key) for key in FIXED_SETTINGS} | {"prompt": model.prompt},
-            f"those of {prefix}:{name}.",
-            fitted,
-            text,
-            model.backend.identity.get("url"),
-        )
-        replace(wrapper, corrections=fitted, fingerprints=text, evidence=evidence.as_card()).save(path)
-    return evidence
+    fitted = Calibrated(model, calibrations, evidence, Fingerprints(reading.mark for reading in readings))
+    fitted.description = f"{model.description} Fitted to {data}."
+    return fitted

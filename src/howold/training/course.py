@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from howold.ages import Distribution, Estimate, Evidence, HeldOut, Point
-from howold.ages.correction import FEWEST_ANSWERS, Correction
+from howold.ages.calibration import FEWEST_ANSWERS, Calibration
 from howold.datasets import DataSet
 from howold.errors import DataError
 from howold.models.hardware import best_device
@@ -56,13 +56,13 @@ class System:
             )
         ]
 
-    def correction(self) -> Correction:
+    def correction(self) -> Calibration:
         """Only of the intervals: the ages stay the method's own."""
         labels = self.lesson.labels.rows(self.lesson.val)
         # A band's middle would make the intervals too narrow; its years are about equally likely.
         jitter = torch.rand(len(labels.age), generator=torch.Generator().manual_seed(0)) - 0.5
         ages = labels.age + jitter * (labels.band[:, 1] - labels.band[:, 0] + 1).clamp(max=21).nan_to_num(0)
-        return Correction.fit(self.estimates(self.lesson.val), ages.tolist(), keep_ages=True)
+        return Calibration.fit(self.estimates(self.lesson.val), ages.tolist(), keep_ages=True)
 
     def val_error(self) -> float:
         return self.lesson.val_error(self.predictor)

@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from howold.ages import Point
-from howold.ages.correction import FEWEST_ANSWERS, Correction
+from howold.ages.calibration import FEWEST_ANSWERS, Calibration
 from howold.errors import HowoldError, ModelError
+from howold.faces import LOOSE
 from howold.media.fingerprints import Fingerprints
 from howold.models import Settings
-from howold.models.asked import AskedModel
 from howold.models.backend import Question, digest
 from howold.models.backends.huggingface import HuggingFace, conversation
 from howold.models.prompts import PROMPTS
@@ -45,7 +45,7 @@ def train_lora(course: Course, train: Rows, val: Rows) -> tuple[Wrapper, float, 
         weight.data = weight.data.float()
 
     def question(row: int) -> Question:
-        pixels = course.faces[row].crop(AskedModel.view, course.cache)
+        pixels = course.faces[row].crop(LOOSE, course.cache)
         return Question(Image.fromarray(pixels), _PROMPT)
 
     def reply_loss(row: int) -> Tensor:
@@ -86,7 +86,7 @@ def train_lora(course: Course, train: Rows, val: Rows) -> tuple[Wrapper, float, 
         model=f"hf:{backend.pinned_name}",
         settings={"prompt": _PROMPT},
         terms=f"those of {plan.backbone} and of {course.sets.train.name}.",
-        corrections={course.target: asdict(Correction.fit(*zip(*pairs, strict=True), keep_ages=True))},
+        corrections={course.target: Calibration.fit(*zip(*pairs, strict=True), keep_ages=True).as_card()},
         evidence=course.evidence(val, map(Point, answers[-1])).as_card(),
         fingerprints=Fingerprints(face.fingerprint for face in course.faces).as_text(),
         adapter=safetensors.torch.save({name: weight.detach().cpu().half() for name, weight in adapters.items()}),

@@ -99,13 +99,12 @@ def save_model(course: Course, system: System, method: str, path: Path) -> None:
         "ages": [course.target],
         "exposure_known": name == OWN or name in PAPERS,
         "calibration": None,
-        "corrections": {course.target: asdict(system.correction())},
+        "corrections": {course.target: system.correction().as_card()},
         "evidence": course.evidence(lesson.val.tolist(), system.estimates(lesson.val)).as_card(),
         "provenance": {"method": method, "backbone": name, "data": data, "plan": asdict(course.plan)},
     }
-    known = Fingerprints(face.fingerprint for face in course.faces)
-    if name == OWN and (earlier := bundled_model().training_pictures()):
-        known |= earlier
+    inherited_pictures = bundled_model().training_pictures() if name == OWN else None
+    known = Fingerprints.union([Fingerprints(face.fingerprint for face in course.faces), inherited_pictures])
 
     rows = lesson.val[:16]
     expected = np.array([estimate.age for estimate in system.estimates(rows)])

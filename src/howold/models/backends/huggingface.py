@@ -8,17 +8,29 @@ from typing import Any
 from howold.ages import Status
 from howold.errors import needs_extra
 from howold.models.backend import Question, Raw, Reply, Token, Usage
+from howold.models.backends.classifier import Classifier
 from howold.models.backends.local import LocalBackend
 from howold.models.settings import Settings
 
 with needs_extra("hf"):
     import safetensors.torch
     import torch
-    from transformers import AutoModelForImageTextToText, AutoProcessor
+    from transformers import AutoModelForImageTextToText, AutoProcessor, PreTrainedConfig
     from transformers.modeling_outputs import BaseModelOutput
+
+    from howold.models.hardware import pin
 
 _MAX_TOKENS = 32
 _RIVALS = 20
+
+
+def open_backend(name: str, settings: Settings) -> LocalBackend:
+    """`hf:` takes an image classifier too; the model's configuration says which it is."""
+    repository, revision, _ = pin(name)
+    config, _ = PreTrainedConfig.get_config_dict(repository, revision=revision)
+    if any("ForImageClassification" in architecture for architecture in config.get("architectures") or ()):
+        return Classifier(name, settings, config.get("id2label", {}))
+    return HuggingFace(name, settings)
 
 
 class HuggingFace(LocalBackend):
@@ -100,7 +112,7 @@ class HuggingFace(LocalBackend):
             Status.OK if raw["finished"] else Status.TRUNCATED,
             Usage(raw["tokens_in"], len(raw["tokens"])),
             [Token(*token) for token in raw["tokens"]],
-            version=f"{self.identity['weights']}, {self.identity['dtype']}, {'tiled' if self._tiles else 'not tiled'}",
+            version=f"{self.version}, {'tiled' if self._tiles else 'not tiled'}",
         )
 
 

@@ -39,6 +39,10 @@ class LocalBackend(Backend):
         self._running = threading.Lock()
         self.model: Any = None
 
+    @property
+    def version(self) -> str:
+        return f"{self.identity['weights']}, {self.identity['dtype']}"
+
     @abstractmethod
     def load(self) -> Any:
         """Gives the model, which `run` then finds in `model`."""

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from howold.ages import AGE_COUNT, Distribution
+from howold.ages.classes import softmax
 from howold.errors import needs_extra
 from howold.models.backend import Question, Raw, Reply
 from howold.models.backends.local import LocalBackend
@@ -45,6 +44,4 @@ class Siglip(LocalBackend):
         ]
 
     def read(self, raw: Raw) -> Reply:
-        logits = np.array(raw["logits"])
-        version = f"{self.identity['weights']}, {self.identity['dtype']}"
-        return Reply(distribution=Distribution(np.exp(logits - logits.max())), version=version)
+        return Reply(distribution=Distribution(softmax(raw["logits"])), version=self.version)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from howold.ages import Answer, Point
-from howold.ages.correction import FEWEST_ANSWERS, Array, Correction, least_absolute
+from howold.ages.calibration import FEWEST_ANSWERS, Array, Calibration, least_absolute
 from howold.datasets import DataSet
 from howold.datasets.table import heading
 from howold.errors import PictureError
@@ -82,8 +82,8 @@ class Adjuster:
     def _entry(
         self, name: str, about: About, parts: Sequence[Entry], on_fit: Array, on_test: Array, column: str | None = None
     ) -> Entry:
-        def fit(members: np.ndarray) -> Correction:
-            return Correction.fit([Point(age) for age in on_fit[members]], self._labels[members].tolist())
+        def fit(members: np.ndarray) -> Calibration:
+            return Calibration.fit([Point(age) for age in on_fit[members]], self._labels[members].tolist())
 
         fit_groups, test_groups = (
             np.array([sample.groups.get(heading(column or ""), "").casefold() for sample in dataset.samples])

@@ -5,12 +5,12 @@ from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 
-from howold.ages.correction import FEWEST_ANSWERS
+from howold.ages.calibration import FEWEST_ANSWERS
 from howold.ages.evidence import check_limit
 from howold.datasets import DataSet
 from howold.errors import DataError, ModelError, StoppedError
 from howold.models import DEFAULT, Model
-from howold.models.asked import AskedModel
+from howold.models.backend_model import BackendModel
 from howold.models.calls.batches import Batches
 from howold.models.calls.ledger import Ledger
 from howold.models.onnx_model import bundled_model
@@ -101,7 +101,7 @@ class Bench:
 
     def _open_models(self, *, check: bool) -> dict[str, Model]:
         models = {name: open_model(name, self._plan.settings_for(name), self._ledger) for name in self._plan.models}
-        paid = [model for model in models.values() if isinstance(model, AskedModel) and model.is_paid]
+        paid = [m for model in models.values() for m in model.walk() if isinstance(m, BackendModel) and m.is_paid]
         for model in paid:
             if len(paid) > 1 and model.backend.price:  # one model's price must not hide what the others cost
                 model.caller.price = model.backend.price

@@ -12,9 +12,9 @@ from PIL import Image
 
 from howold.ages import Answer, Decision, Status
 from howold.errors import DataError, PictureError
-from howold.models import Model
-from howold.models.asked import AskedModel
+from howold.models import Calibrated, Model
 from howold.models.backend import Example, Question
+from howold.models.backend_model import BackendModel
 from howold.parallel import map_in_order
 from howold.scoring.run import About, Decisions
 from howold.studies.bench.entries import Entry, Outcome
@@ -45,7 +45,8 @@ class Contestant:
     def __init__(self, name: str, model: Model, plan: Plan, selection: Selection, target: str) -> None:
         self.name, self.model, self._selection, self._target = name, model, selection, target
         self._limits, self._rate = sorted(set(plan.over)), plan.false_accept_rate
-        self.asked = model if isinstance(model, AskedModel) else None
+        base = model.base if isinstance(model, Calibrated) else model
+        self.asked = base if isinstance(base, BackendModel) else None
         # A model file is asked as it was fitted: about the face, and with its own prompt.
         free = self.asked if self.asked and not self.asked.wrapper else None
         own_prompt = self.asked.prompt if self.asked else ""
@@ -101,6 +102,8 @@ class Contestant:
                 answer = self.model.answer(question.picture)
                 return self._decided(Outcome.of(answer, time.perf_counter() - start), answer, obstacle)
             if exchange := self.asked.recall(question) if excuse else self.asked.ask(question):
+                if isinstance(self.model, Calibrated):
+                    exchange = replace(exchange, answer=self.model.apply(exchange.answer))
                 return self._decided(Outcome.of_exchange(exchange), exchange.answer, obstacle)
             return Outcome(Status.FAILED, message=excuse(question) if excuse else None)
 

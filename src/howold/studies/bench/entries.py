@@ -10,7 +10,7 @@ import numpy as np
 
 from howold.ages import LEVEL, Answer, Decision
 from howold.datasets import DataSet, Sample
-from howold.models.asked import Exchange
+from howold.models.backend_model import Exchange
 from howold.pipeline.rows import AGE_COLUMNS, ages_of, rounded
 from howold.pipeline.spreadsheet import spreadsheet_path, spreadsheet_text
 from howold.scoring.run import About, Decisions, Predictions

@@ -1,6 +1,5 @@
 """Asking a model about a face, and again with each region hidden."""
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,7 +10,7 @@ from howold.ages import Answer, Estimate, Status
 from howold.errors import PictureError
 from howold.faces import Framing
 from howold.media import Source, open_picture
-from howold.models import DEFAULT, Model
+from howold.models import DEFAULT, ModelLike
 from howold.parallel import map_in_order
 from howold.pipeline import Box, Estimator, Face
 from howold.studies.explain.regions import GRID, Region, hidden, regions
@@ -51,7 +50,7 @@ def count_calls(grid: int = GRID) -> int:
 
 def explain(
     source: Source,
-    model: str | os.PathLike[str] | Model = DEFAULT,
+    model: ModelLike = DEFAULT,
     *,
     face: int = 1,
     target: Target = "real",

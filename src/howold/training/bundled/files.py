@@ -1,6 +1,5 @@
 """Builds the two bundled model files from their checkpoints."""
 
-from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -85,9 +84,10 @@ def write_age(checkpoint: Path, data: Path, out: Path) -> None:
 def recalibrate(source: Path, data: Path, out: Path) -> None:
     """Writes that age model with a new calibration and new evidence. Both depend on the package's detector."""
     model = OnnxModel(Network(source, "age"))
-    model.calibration = fit_calibration(model, [read_dataset(data / name) for name in VAL_SETS])
+    model.calibrations = fit_calibration(model, [read_dataset(data / name) for name in VAL_SETS])
     evidence = gather_evidence(model, [read_dataset(data / name) for name in EVIDENCE_SETS])
-    card = model.network.card | {"calibration": asdict(model.calibration), "evidence": evidence.as_card()}
+    calibrations = {kind: calibration.as_card() for kind, calibration in model.calibrations.items()}
+    card = model.card | {"calibration": calibrations, "evidence": evidence.as_card()}
     export.save(onnx.load(source), card, out, model.training_pictures())
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageFilter
 from scipy.optimize import minimize
 
-from howold.ages import BAND_STARTS, LEVEL, Calibration, Distribution, Widening
-from howold.ages.calibration import blur, with_label_slack
+from howold.ages import BAND_STARTS, LEVEL, Calibration, Distribution
+from howold.ages.calibration import blur, smoothed
 from howold.datasets import DataSet, Sample
 from howold.faces import Detector, detail, subject
 from howold.media import Picture, open_picture
@@ -32,7 +32,7 @@ class _Reading:
     detail: float
 
 
-def fit_calibration(model: OnnxModel, datasets: Sequence[DataSet]) -> Calibration:
+def fit_calibration(model: OnnxModel, datasets: Sequence[DataSet]) -> dict[str, Calibration]:
     """Reads each photo as it is, shrunk and blurred, through the real pipeline, and fits both kinds of age."""
     detector = Detector()
     photos = [(dataset.path(sample), sample) for dataset in datasets for sample in dataset.samples]
@@ -44,20 +44,21 @@ def fit_calibration(model: OnnxModel, datasets: Sequence[DataSet]) -> Calibratio
         copies = _degraded(picture.whole(), face.size, np.random.default_rng(seed)) if face else []
         views = [(picture, face), *((copy, subject(detector.detect(copy), copy)) for copy in copies)]
         crops = [model.view.crop(picture, face.landmarks) for picture, face in views if face]
-        return [_Reading(sample, detail=detail(crop), **model.uncalibrated(crop)) for crop in crops]  # type: ignore[arg-type]
+        answers = zip(map(model.uncalibrated, crops), map(detail, crops), strict=True)
+        return [_Reading(sample, answer.real, answer.apparent, sharpness) for answer, sharpness in answers]  # type: ignore[arg-type]
 
     readings = [reading for group in map_in_order(read, range(len(photos))) for reading in group]
     real = [(r.real, r.detail, r.sample.age) for r in readings if r.sample.age is not None]
     apparent = [(r.apparent, r.detail, r.sample.apparent_age) for r in readings if r.sample.apparent_age]
-    return Calibration(fit_widening(real), fit_widening(apparent))
+    return {"real": fit_widening(real), "apparent": fit_widening(apparent)}
 
 
-def fit_widening(readings: Sequence[tuple[Distribution, float, float]]) -> Widening:
+def fit_widening(readings: Sequence[tuple[Distribution, float, float]]) -> Calibration:
     """The widening under which intervals hold in every band of predicted age, from (answer, detail, true age).
 
     It never narrows, and it leaves the median alone: a source's bias says nothing of the next source's.
     """
-    answers = [with_label_slack(answer) for answer, _, _ in readings]
+    answers = [smoothed(answer) for answer, _, _ in readings]
     ages, truths = np.array([answer.age for answer in answers]), np.array([truth for _, _, truth in readings])
     lows, highs = np.array([answer.interval(LEVEL) for answer in answers]).T
     blurs = np.array([blur(detail) for _, detail, _ in readings])
@@ -73,9 +74,8 @@ def fit_widening(readings: Sequence[tuple[Distribution, float, float]]) -> Widen
     bands = np.digitize(ages.round(), BAND_STARTS) - 1
     groups = [when_sharp[bands == band] for band in range(len(BAND_STARTS))]
     factors = [np.quantile(group, LEVEL) if len(group) >= _FEWEST_IN_BAND else math.exp(overall) for group in groups]
-    return Widening(
-        _BAND_CENTRES, [round(max(float(f), 1) * OTHER_SOURCES_MARGIN, 3) for f in factors], round(float(slope), 3)
-    )
+    factors = [round(max(float(factor), 1) * OTHER_SOURCES_MARGIN, 3) for factor in factors]
+    return Calibration(_BAND_CENTRES, [], factors, round(float(slope), 3), smooth=True)
 
 
 def _degraded(image: Image.Image, face_size: float, rng: np.random.Generator) -> list[Picture]:
