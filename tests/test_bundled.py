@@ -7,7 +7,7 @@ from howold.ages import Distribution
 from howold.faces import Detector, Framing
 from howold.media import open_picture
 from howold.network import BUNDLED, Network
-from howold.training.bundled.widening import OTHER_SOURCES_MARGIN, fit_widening
+from tools.weights.widening import OTHER_SOURCES_MARGIN, fit_widening
 
 
 def simulated(error_ratio, count=4000):
@@ -48,7 +48,7 @@ def source_output(torch, network, pixels):
 @pytest.mark.filterwarnings("ignore")
 def test_an_export_agrees_with_its_source_at_any_size(torch, tmp_path):
     from howold.training import export
-    from howold.training.bundled.networks import FaceNet
+    from tools.weights.networks import FaceNet
 
     torch.manual_seed(0)
     network, path = FaceNet(), tmp_path / "detector.onnx"
@@ -69,7 +69,8 @@ def pixels():
 def test_the_bundled_age_network_keeps_the_features_of_the_checkpoint_it_came_from(torch, checkpoints, pixels):
     from safetensors.torch import load_file
 
-    from howold.training.bundled.networks import AgeNet, folded_mobilenet
+    from howold.training.parts.mobilenet import folded_mobilenet
+    from tools.weights.networks import AgeNet
 
     start = AgeNet(folded_mobilenet(load_file(checkpoints / "age.safetensors")))
     start.forward = lambda pixels: start.logits_and_features(pixels)[1]
@@ -90,7 +91,7 @@ def test_the_bundled_network_reads_back_into_pytorch(torch, pixels):
 def test_folding_batch_normalisation_changes_no_output(torch):
     import timm
 
-    from howold.training.bundled.networks import BUNDLED_BACKBONE, folded_mobilenet
+    from howold.training.parts.mobilenet import BUNDLED_BACKBONE, folded_mobilenet
 
     torch.manual_seed(0)
     network, pixels = timm.create_model(BUNDLED_BACKBONE, num_classes=202), torch.randn(4, 3, 64, 64)
@@ -103,8 +104,8 @@ def test_folding_batch_normalisation_changes_no_output(torch):
 
 
 def test_pruning_takes_the_channels_that_others_repeat_and_changes_nothing(torch):
-    from howold.training.bundled.pruning import prune
     from howold.training.parts.backbones import load_backbone
+    from tools.weights.pruning import prune
 
     torch.manual_seed(0)
     block = load_backbone("bundled").network.blocks[4][0]
@@ -119,7 +120,7 @@ def test_pruning_takes_the_channels_that_others_repeat_and_changes_nothing(torch
 
 
 def test_old_faces_count_more_and_the_rest_as_they_did(torch):
-    from howold.training.bundled.refine import old_age_boost
+    from tools.weights.refine import old_age_boost
 
     boost = old_age_boost(torch.tensor([5, 40, np.nan, 70, 100, 116]))
     assert boost.tolist() == pytest.approx([1, 1, 1, np.e, np.e**2, np.e**2])
@@ -137,8 +138,8 @@ def test_wear_changes_some_faces_and_keeps_their_shapes(torch, pixels):
 
 def test_a_crowd_that_agrees_exactly_gives_a_finite_loss(torch):
     from howold.datasets import Sample
-    from howold.training.bundled.corpus import label_loss
     from howold.training.data.faces import Face, labels_of
+    from tools.weights.corpus import label_loss
 
     marks = tuple(Framing(100, 1.3).landmarks.view(float))
     faces = [Face(Sample("a", age=30, apparent_age=28, apparent_std=0), HOPPER, "", marks, b"")]
@@ -146,9 +147,9 @@ def test_a_crowd_that_agrees_exactly_gives_a_finite_loss(torch):
 
 
 def test_another_crop_of_a_test_picture_is_kept_out_of_training(torch, data, tmp_path):
-    from howold.training.bundled.corpus import faces_of, unlike
     from howold.training.data.cache import Cache
     from howold.training.progress import Reporter
+    from tools.weights.corpus import faces_of, unlike
 
     whole = open_picture(HOPPER).whole()
     whole.save(tmp_path / "test.png")
@@ -161,7 +162,7 @@ def test_another_crop_of_a_test_picture_is_kept_out_of_training(torch, data, tmp
 
 
 def portrait_scene(false=False):
-    from howold.training.bundled.scenes import FACE, Scene
+    from tools.weights.scenes import FACE, Scene
 
     (face,) = Detector().detect(picture := open_picture(HOPPER))
     faces = np.array([(face.box, face.landmarks, 0)], FACE)
@@ -169,7 +170,7 @@ def portrait_scene(false=False):
 
 
 def test_an_animal_is_shown_close_up_with_no_face_to_find(torch):
-    from howold.training.bundled.views import view
+    from tools.weights.views import view
 
     (face, found), (animal, none) = (
         view(*portrait_scene(false), 256, [head(146).resize((256, 256))], np.random.default_rng(0)) for false in (0, 1)
@@ -178,7 +179,7 @@ def test_an_animal_is_shown_close_up_with_no_face_to_find(torch):
 
 
 def test_the_labels_of_a_view_follow_its_turns_mirrors_and_covers(torch):
-    from howold.training.bundled.views import view
+    from tools.weights.views import view
 
     scene, misses, hidden = portrait_scene(), [], []
     for seed in range(60):

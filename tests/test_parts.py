@@ -209,8 +209,8 @@ def test_the_small_networks_have_their_papers_size(name, width, millions):
 
 
 def test_the_detectors_loss_is_least_for_its_own_targets():
-    from howold.training.bundled.detector import assign, detection_loss
-    from howold.training.bundled.scenes import FACE
+    from tools.weights.detector import assign, detection_loss
+    from tools.weights.scenes import FACE
 
     wanted = assign(np.array([((100, 100, 160, 170), [130 + 130j] * 5, 0)], FACE))[None]
     perfect = torch.cat([~wanted[:, :1].isnan(), wanted.nan_to_num()], 1)

@@ -15,7 +15,7 @@ from howold.errors import ModelError, needs_extra
 from howold.faces import Framing
 from howold.models.hardware import pin
 from howold.network import BUNDLED
-from howold.training.bundled.networks import folded_mobilenet
+from howold.training.parts.mobilenet import folded_mobilenet
 from howold.training.parts.records import THUMBNAIL_SIDE, Seen
 
 OWN = "bundled"

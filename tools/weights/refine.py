@@ -13,14 +13,15 @@ from howold.ages import AGE_COUNT
 from howold.models.backend import digest
 from howold.models.hardware import best_device
 from howold.training import loop
-from howold.training.bundled.checkpoint import in_steps, save_weights, sha256
-from howold.training.bundled.corpus import VAL_SETS, Corpus, copying_loss, faces_of, unlabelled_faces, unlike
-from howold.training.bundled.networks import AgeNet, folded_mobilenet
-from howold.training.bundled.pruning import prune
 from howold.training.data.augment import augment, reframed, spoilt, worn
 from howold.training.data.cache import Cache
 from howold.training.parts import targets
+from howold.training.parts.mobilenet import folded_mobilenet
 from howold.training.progress import Reporter
+from tools.weights.checkpoint import in_steps, save_weights, sha256
+from tools.weights.corpus import VAL_SETS, Corpus, copying_loss, faces_of, unlabelled_faces, unlike
+from tools.weights.networks import AgeNet
+from tools.weights.pruning import prune
 
 NEW_SET = "all-age-faces/train.csv"
 _WEIGHTS = {NEW_SET: 0.6, "utkface/train": 1, "appa-real/train.csv": 3, "fairface/train.csv": 0.4}

@@ -20,14 +20,14 @@ from howold.models.hardware import best_device
 from howold.network import BUNDLED
 from howold.parallel import map_list
 from howold.training import loop
-from howold.training.bundled import scenes
-from howold.training.bundled.checkpoint import save_weights, sha256
-from howold.training.bundled.networks import STRIDES, FaceNet, cells_of
-from howold.training.bundled.scenes import Faces, Scene
-from howold.training.bundled.views import INSET_SIDE, SIDE, View, mosaic, view, with_insets
 from howold.training.data.augment import spoilt
 from howold.training.data.cache import Cache
 from howold.training.progress import Reporter
+from tools.weights import scenes
+from tools.weights.checkpoint import save_weights, sha256
+from tools.weights.networks import STRIDES, FaceNet, cells_of
+from tools.weights.scenes import Faces, Scene
+from tools.weights.views import INSET_SIDE, SIDE, View, mosaic, view, with_insets
 
 _SIZES_BY_STRIDE = {8: (7, 40), 16: (28, 96), 32: (68, np.inf)}
 _SHARES = {"scenes": 0.44, "covered": 0.14, "portraits": 0.22, "faceless": 0.04, "lookalikes": 0.16}

@@ -14,13 +14,13 @@ from howold.datasets.sampling import sampled
 from howold.faces import Detector, Framing
 from howold.media import open_picture
 from howold.parallel import map_in_order
-from howold.training.bundled.scenes import wider_scenes
 from howold.training.data.cache import Cache
 from howold.training.data.faces import Face, crops, find_faces, labels_of
 from howold.training.loop import MOST_SHARES
 from howold.training.parts import losses, targets
 from howold.training.parts.records import Labels
 from howold.training.progress import Reporter
+from tools.weights.scenes import wider_scenes
 
 VIEW = Framing(side=192, margin=1.3)
 VAL_SETS = ("utkface/val", "appa-real/val.csv")

@@ -11,13 +11,14 @@ from howold.ages import AGE_COUNT
 from howold.models.backend import digest
 from howold.models.hardware import best_device
 from howold.training import loop
-from howold.training.bundled.checkpoint import in_steps, save_weights
-from howold.training.bundled.corpus import VAL_SETS, VIEW, Corpus, copying_loss, faces_of, unlabelled_faces
-from howold.training.bundled.networks import BUNDLED_BACKBONE, AgeNet
 from howold.training.data.augment import augment
 from howold.training.data.cache import Cache
 from howold.training.parts.backbones import load_backbone
+from howold.training.parts.mobilenet import BUNDLED_BACKBONE
 from howold.training.progress import Reporter
+from tools.weights.checkpoint import in_steps, save_weights
+from tools.weights.corpus import VAL_SETS, VIEW, Corpus, copying_loss, faces_of, unlabelled_faces
+from tools.weights.networks import AgeNet
 
 _SMALLER_SIDE = 160
 # How often a face of each set is drawn, for the teacher and for the student.

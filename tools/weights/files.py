@@ -14,13 +14,14 @@ from howold.models import OnnxModel
 from howold.network import Network
 from howold.parallel import map_in_order
 from howold.training import export
-from howold.training.bundled.checkpoint import sha256
-from howold.training.bundled.corpus import VAL_SETS, VIEW
-from howold.training.bundled.distil import TRAINING_SETS
-from howold.training.bundled.evidence import EVIDENCE_SETS, gather_evidence
-from howold.training.bundled.networks import BUNDLED_BACKBONE, STRIDES, AgeNet, FaceNet, folded_mobilenet
-from howold.training.bundled.refine import NEW_SET
-from howold.training.bundled.widening import fit_calibration
+from howold.training.parts.mobilenet import BUNDLED_BACKBONE, folded_mobilenet
+from tools.weights.checkpoint import sha256
+from tools.weights.corpus import VAL_SETS, VIEW
+from tools.weights.distil import TRAINING_SETS
+from tools.weights.evidence import EVIDENCE_SETS, gather_evidence
+from tools.weights.networks import STRIDES, AgeNet, FaceNet
+from tools.weights.refine import NEW_SET
+from tools.weights.widening import fit_calibration
 
 _TERMS = "non-commercial research only, because of the training data."
 

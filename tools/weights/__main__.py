@@ -3,14 +3,14 @@ from pathlib import Path
 import click
 
 from howold.network import BUNDLED
-from howold.training.bundled.checkpoint import in_steps
-from howold.training.bundled.detector import train_detector
-from howold.training.bundled.distil import distil
-from howold.training.bundled.files import recalibrate, write_age, write_detector
-from howold.training.bundled.refine import refine
 from howold.training.data.cache import Cache
 from howold.training.loop import join_processes
 from howold.training.progress import Reporter
+from tools.weights.checkpoint import in_steps
+from tools.weights.detector import train_detector
+from tools.weights.distil import distil
+from tools.weights.files import recalibrate, write_age, write_detector
+from tools.weights.refine import refine
 
 _Folder = click.Path(exists=True, file_okay=False, path_type=Path)
 _File = click.Path(exists=True, dir_okay=False, path_type=Path)

@@ -1,20 +1,15 @@
 """The two bundled networks in PyTorch. Each takes RGB in 0..1, of shape [batch, 3, height, width]."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import timm
 import torch
-from timm.layers.norm_act import BatchNormAct2d
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
-from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from howold.ages import AGE_COUNT
 
-BUNDLED_BACKBONE = "mobilenetv3_large_100"
 STRIDES = (8, 16, 32)
-_BATCH_NORM = ("running_mean", "running_var", "weight", "bias")
 
 
 def _conv(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1) -> nn.Sequential:
@@ -84,27 +79,6 @@ def cells_of(level: Tensor, stride: int) -> Tensor:
     rows, columns = (torch.arange(count, device=level.device) + 0.5 for count in level.shape[2:])
     x, y = torch.meshgrid(columns, rows, indexing="xy")
     return torch.stack([x, y, torch.full_like(x, stride)]).flatten(1)
-
-
-def folded_mobilenet(state: Mapping[str, Tensor]) -> nn.Module:
-    """With these weights, however pruned, and batch normalisation folded into its convolutions, which trains faster."""
-    network = timm.create_model(BUNDLED_BACKBONE, num_classes=2 * AGE_COUNT)
-    state = {name: value.float() for name, value in state.items()}
-    for name, module in list(network.named_modules()):
-        if isinstance(module, nn.Conv2d | nn.Linear):
-            layer: Any = module
-            layer.weight = nn.Parameter(weight := state[f"{name}.weight"])
-            layer.bias = nn.Parameter(state.get(f"{name}.bias", torch.zeros(len(weight))))
-            if name.endswith("conv_dw"):
-                layer.groups = len(weight)
-        elif isinstance(module, BatchNormAct2d):
-            if f"{name}.weight" in state:
-                mean, variance, scale, shift = (state[f"{name}.{key}"] for key in _BATCH_NORM)
-                layer.weight, layer.bias = fuse_conv_bn_weights(
-                    layer.weight, None, mean, variance, module.eps, scale, shift
-                )
-            network.set_submodule(name, module.act)
-    return network.eval()
 
 
 class AgeNet(nn.Module):

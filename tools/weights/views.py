@@ -10,8 +10,8 @@ from howold.faces import boxes
 from howold.faces.align import FACE_FRAME
 from howold.faces.detector import SECOND_LOOK
 from howold.media import Picture
-from howold.training.bundled.covers import cover
-from howold.training.bundled.scenes import Faces, Scene
+from tools.weights.covers import cover
+from tools.weights.scenes import Faces, Scene
 
 SIDE, INSET_SIDE = 256, 48
 _FACE_SIZES = {SIDE: (24, 230), SIDE // 2: (9, 100), INSET_SIDE: (10, 36)}

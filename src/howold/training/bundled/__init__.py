@@ -1,1 +1,0 @@
-"""Rebuilding the two bundled models: `python -m howold.training.bundled --help`."""

@@ -1,0 +1,36 @@
+"""The architecture of the bundled age network."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import timm
+import torch
+from timm.layers.norm_act import BatchNormAct2d
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+from howold.ages import AGE_COUNT
+
+BUNDLED_BACKBONE = "mobilenetv3_large_100"
+_BATCH_NORM = ("running_mean", "running_var", "weight", "bias")
+
+
+def folded_mobilenet(state: Mapping[str, Tensor]) -> nn.Module:
+    """Builds the network from these weights, pruned or not. Folding batch normalisation in makes it train faster."""
+    network = timm.create_model(BUNDLED_BACKBONE, num_classes=2 * AGE_COUNT)
+    state = {name: value.float() for name, value in state.items()}
+    for name, module in list(network.named_modules()):
+        if isinstance(module, nn.Conv2d | nn.Linear):
+            layer: Any = module
+            layer.weight = nn.Parameter(weight := state[f"{name}.weight"])
+            layer.bias = nn.Parameter(state.get(f"{name}.bias", torch.zeros(len(weight))))
+            if name.endswith("conv_dw"):
+                layer.groups = len(weight)
+        elif isinstance(module, BatchNormAct2d):
+            if f"{name}.weight" in state:
+                mean, variance, scale, shift = (state[f"{name}.{key}"] for key in _BATCH_NORM)
+                layer.weight, layer.bias = fuse_conv_bn_weights(
+                    layer.weight, None, mean, variance, module.eps, scale, shift
+                )
+            network.set_submodule(name, module.act)
+    return network.eval()

@@ -1,0 +1,1 @@
+"""Rebuilding the two bundled models: `python -m tools.weights --help`."""
