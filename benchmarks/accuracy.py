@@ -75,7 +75,7 @@ def _judge_sets(contender: Contender, samples: dict[str, DataSet], *options: str
 
 
 def _judge(contender: Contender, dataset: DataSet, *options: str) -> list[Judged]:
-    paths = [dataset.path(sample) for sample in dataset.samples]
+    paths = [dataset.source(sample) for sample in dataset.samples]
     faces = contender.faces(sorted({path.parent for path in paths}), *options)
     return [Judged(sample, _central(faces[path], path)) for sample, path in zip(dataset.samples, paths, strict=True)]
 
@@ -171,8 +171,8 @@ def _degraded(ours: Contender, dataset: DataSet, work: Path) -> str:
     for name, change in changes.items():
         copies = replace(dataset, folder=work / "degraded" / name)
         for sample in dataset.samples:
-            copies.path(sample).parent.mkdir(parents=True, exist_ok=True)
-            change(Image.open(dataset.path(sample))).save(copies.path(sample), quality=90)
+            copies.source(sample).parent.mkdir(parents=True, exist_ok=True)
+            change(Image.open(dataset.source(sample))).save(copies.source(sample), quality=90)
         judged = _judge(ours, copies, "--min-size=0")
         rows.append([name, _share_found(judged), *_figures(judged)])
     return table("APPA-REAL real age, made small or blurred (`--min-size 0`)", ["", "Face found", *_FIGURES], rows)

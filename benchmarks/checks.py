@@ -35,7 +35,7 @@ def main(data: Path, split: str, scenes: int) -> None:
     photos = {}
     for name, place in (SETS[split] | {"All-Age-Faces": f"all-age-faces/{split}.csv"}).items():
         dataset = read_dataset(data / place)
-        photos[name] = [(dataset.path(sample), sample.age) for sample in dataset.samples]
+        photos[name] = [(dataset.source(sample), sample.age) for sample in dataset.samples]
     whole_heads = [photo for name in SETS[split] if name != "UTKFace" for photo in photos[name]]
     click.echo(hidden_children(whole_heads, scenes))
     if split == "test":

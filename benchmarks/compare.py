@@ -89,7 +89,7 @@ def repeats_table(people: Ages) -> str:
 
 def fgnet_table(estimator: Estimator, folder: Path) -> str:
     dataset, albums = read_dataset(folder), defaultdict(list)
-    looks = apparent_ages(estimator, [dataset.path(sample) for sample in dataset.samples])
+    looks = apparent_ages(estimator, [dataset.source(sample) for sample in dataset.samples])
     for sample, age in zip(dataset.samples, looks, strict=True):
         albums[sample.person].append((sample.age, age))
     rows = []
@@ -152,7 +152,7 @@ def main(data: Path, lfw: Path | None) -> None:
     click.echo(fgnet_table(estimator, data / "fgnet"))
     appa = read_dataset(data / "appa-real" / "val.csv")
     samples = appa.samples[:GAP_PHOTOS]
-    looks = apparent_ages(estimator, [appa.path(sample) for sample in samples])
+    looks = apparent_ages(estimator, [appa.source(sample) for sample in samples])
     click.echo(studies_table(people, np.array([sample.age for sample in samples]), looks))
 
 

@@ -51,7 +51,7 @@ def main(data: Path, faces: int) -> None:
     """Print a Markdown table. DATA holds appa-real/."""
     model, rng, dataset = load_model(), np.random.default_rng(0), read_dataset(data / "appa-real" / "val.csv")
     samples = stratified_order(dataset.samples, seed=0)[:faces]
-    explanations = [explain(dataset.path(sample), model, cropped=True) for sample in samples]
+    explanations = [explain(dataset.source(sample), model, cropped=True) for sample in samples]
     rows = []
     for name, hide in (("Skin colour", hidden), ("Grey", greyed)):
         moved = [shifts(model, found, hide, rng) for found in explanations]

@@ -64,7 +64,7 @@ def many_photos(data: Path, count: int, work: Path) -> dict[str, str]:
     for part in ("before", "after"):
         (folder / part).mkdir(parents=True)
     for number, sample in enumerate(dataset.samples[:count]):
-        (folder / ("before", "after")[number % 2] / f"{number // 2}.jpg").symlink_to(dataset.path(sample).resolve())
+        (folder / ("before", "after")[number % 2] / f"{number // 2}.jpg").symlink_to(dataset.source(sample).resolve())
     labelled = [data / "all-age-faces" / "test.csv", "--limit", count]
     commands = {
         "estimate": ["estimate", folder, "-o", work / f"{count}.csv"],

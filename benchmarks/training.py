@@ -38,7 +38,7 @@ class Stopwatch(Reporter):
 
 class Photos(torch.utils.data.Dataset):
     def __init__(self, dataset: DataSet) -> None:
-        self.rows = [(dataset.path(sample), min(int(sample.age), 100)) for sample in dataset.samples]
+        self.rows = [(dataset.source(sample), min(int(sample.age), 100)) for sample in dataset.samples]
         self.change = transforms.Compose(
             [
                 transforms.RandomResizedCrop(192, (0.8, 1)),

@@ -93,7 +93,8 @@ def read_scenes(data: Path, limit: int | None, cache: Cache) -> dict[str, list[S
     portraits: dict[Path, Faces] = {}
     for name, count in _PORTRAITS.items():
         dataset = read_dataset(data / name)
-        portraits |= detect(map(dataset.path, stratified_order(dataset.samples, 0)[:count]), labeller)
+        samples = stratified_order(dataset.samples, 0)[:count]
+        portraits |= detect((dataset.folder / sample.name for sample in samples), labeller)
     objects = [path for path, seen in detect(scenes.object_pictures(data), labeller).items() if not len(seen)]
     pets = scenes.pictures_in(data / "pets" / "train")[:limit]
     faceless = [Scene(path, np.empty(0, scenes.FACE)) for path in objects + pets]

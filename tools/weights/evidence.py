@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from io import BytesIO
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -12,6 +11,7 @@ from howold.ages.evidence import bounds
 from howold.datasets import DataSet
 from howold.faces import Detection, Detector, Framing, obstacle, subject
 from howold.media import Picture, open_picture
+from howold.media.sources import Source
 from howold.models import Model
 from howold.parallel import map_in_order
 
@@ -22,9 +22,9 @@ _CLOSE_UP = Framing(side=224, margin=0.85)
 def gather_evidence(model: Model, datasets: Sequence[DataSet]) -> Evidence:
     """Held-out photos from a model's own sources flatter it, so each person counts at the worst of several copies."""
     detector = Detector()
-    photos = [(dataset.path(sample), sample.age) for dataset in datasets for sample in dataset.samples]
+    photos = [(dataset.source(sample), sample.age) for dataset in datasets for sample in dataset.samples]
 
-    def read(path: Path) -> Iterator[Estimate]:
+    def read(path: Source) -> Iterator[Estimate]:
         faces = detector.detect(original := open_picture(path))
         for picture in _copies(original, faces[0]) if len(faces) == 1 else ():  # or the label may be another's
             face = subject(detector.detect(picture), picture)

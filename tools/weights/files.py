@@ -72,7 +72,7 @@ def write_age(checkpoint: Path, data: Path, out: Path) -> None:
         card["provenance"]["method"] += ", then pruned and refined"
         card["provenance"]["data"] = [*card["provenance"]["data"], "All-Age-Faces train"]
     trained_on = [read_dataset(data / name) for name in sets]
-    paths = (dataset.path(sample) for dataset in trained_on for sample in dataset.samples)
+    paths = (dataset.source(sample) for dataset in trained_on for sample in dataset.samples)
     fingerprints = Fingerprints(map_in_order(lambda path: fingerprint(open_picture(path)), paths))
 
     graph = export.to_onnx(AgeNet(folded_mobilenet(state)), VIEW.side)

@@ -35,7 +35,7 @@ class _Reading:
 def fit_calibration(model: OnnxModel, datasets: Sequence[DataSet]) -> dict[str, Calibration]:
     """Reads each photo as it is, shrunk and blurred, through the real pipeline, and fits both kinds of age."""
     detector = Detector()
-    photos = [(dataset.path(sample), sample) for dataset in datasets for sample in dataset.samples]
+    photos = [(dataset.source(sample), sample) for dataset in datasets for sample in dataset.samples]
 
     def read(seed: int) -> list[_Reading]:
         path, sample = photos[seed]

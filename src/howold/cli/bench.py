@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from howold import scoring
-from howold.cli.labels import read_and_tell, shared_layout
 from howold.cli.model_options import MODEL_HELP, PROMPT_HELP, model_options
 from howold.cli.scores import Showing, scoring_options
+from howold.datasets import read_dataset, shared_layout
 from howold.media.degrade import Degradation
 from howold.models import DEFAULT, Settings
 from howold.progress import note, printable, track
@@ -81,8 +81,8 @@ def bench(
     options["false_accept_rate"] = options["false_accept_rate"] or Plan.false_accept_rate
     planned = {field.name: options.pop(field.name) for field in fields(Plan) if field.name in options}
     plan = Plan(settings=Settings(**options), **planned)
-    dataset = read_and_tell(data, layout)
-    examples = read_and_tell(train, shared_layout(train, layout), "train") if train else None
+    dataset = read_dataset(data, layout)
+    examples = read_dataset(train, shared_layout(train, layout), "train") if train else None
     # The store is left to close at exit, so that replies under way are kept even after a second Ctrl-C.
     study = Bench(dataset, plan, out, examples, dry=dry_run)
     if dry_run:

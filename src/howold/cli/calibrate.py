@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
-from howold.cli.labels import LAYOUT_HELP, read_and_tell
+from howold.cli.labels import LAYOUT_HELP
 from howold.cli.model_options import one_model_options
+from howold.datasets import read_dataset
 from howold.datasets.sampling import sampled
 from howold.models import Settings
 from howold.models.registry import open_model
@@ -22,7 +23,7 @@ from howold.studies import calibrate as study
 @one_model_options
 def calibrate(data: Path, out: Path, layout: str | None, limit: int | None, model: str, **options: Any) -> None:
     """Fit a model's bias and intervals to your own labelled photos, and write a model file."""
-    dataset, settings = sampled(read_and_tell(data, layout, "val"), limit, seed=0), Settings(**options)
+    dataset, settings = sampled(read_dataset(data, layout, "val"), limit, seed=0), Settings(**options)
     opened = open_model(model, settings)
     check_save_path(opened, out)
     if opened.is_paid:

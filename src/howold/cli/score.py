@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 from howold import scoring
-from howold.cli.labels import read_and_tell
 from howold.cli.scores import Showing, scoring_options
 
 
@@ -38,5 +37,5 @@ def score(
     Exits with 1 when a model answered nothing.
     """
     showing.prepare(out)
-    run = scoring.read_predictions(predictions, read_and_tell(truth, layout) if truth else None, layout)
+    run = scoring.read_predictions(predictions, truth, layout)
     showing.show(scoring.score(run, target, by, over, false_accept_rate), out)

@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from howold.cli.labels import LAYOUT_HELP, read_and_tell, shared_layout
+from howold.cli.labels import LAYOUT_HELP
 from howold.cli.reporter import TerminalReporter
 from howold.cli.scores import Showing
-from howold.datasets import DataSet
+from howold.datasets import DataSet, read_dataset, shared_layout
 from howold.datasets.sampling import sampled
 from howold.datasets.splits import Split
 from howold.errors import needs_extra
@@ -95,12 +95,12 @@ def train(
         raise click.UsageError("several methods are compared, which needs --test or --folds")
 
     def read(path: Path, split: Split) -> DataSet:
-        return read_and_tell(path, shared_layout(path, layout), split)
+        return read_dataset(path, shared_layout(path, layout), split)
 
     def limited(dataset: DataSet) -> DataSet:
         return sampled(dataset, limit, plan.seed) if limit else dataset
 
-    train_set, test_set = read_and_tell(data, layout, "train"), read(test, "test") if test else None
+    train_set, test_set = read_dataset(data, layout, "train"), read(test, "test") if test else None
     if comparing:
         check_folder(out, test_set or train_set, "train", train_set)
     else:

@@ -1,6 +1,7 @@
 """Labelled photos: one reader per layout, all giving the same records."""
 
 from howold.datasets.dataset import Band, DataSet, Sample
-from howold.datasets.layouts import read_dataset
+from howold.datasets.layouts import DataLike, read_dataset, shared_layout
+from howold.datasets.table import TableLike
 
-__all__ = ["Band", "DataSet", "Sample", "read_dataset"]
+__all__ = ["Band", "DataLike", "DataSet", "Sample", "TableLike", "read_dataset", "shared_layout"]

@@ -1,14 +1,19 @@
 """The records that every layout is read into."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from howold.errors import DataError
+from howold.errors import DataError, PictureError
+from howold.media.sources import Source, open_picture
 
 OLDEST = 120
 
@@ -64,26 +69,77 @@ class Sample:
         return next(age for age in (self.age, self.apparent_age, band_middle(self.band or (0, 0))) if age is not None)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class DataSet:
+    """Labelled pictures, as `read_dataset` returns them."""
+
     name: str
     folder: Path
+    """The folder or archive that the samples' names are relative to."""
     samples: list[Sample]
     label_source: str
+    """How the labels were obtained, in words."""
     bands: tuple[Band, ...] = ADIENCE_BANDS
     """The age groups in which exact and 1-off accuracy are counted."""
     notes: tuple[str, ...] = ()
     read_from: str = ""
     """The table or the layout that gave the labels, in words."""
+    pictures: Mapping[str, Source] = field(default_factory=dict, compare=False)
+    """By sample name, the pictures that are not at `folder / name`."""
+
+    def __repr__(self) -> str:
+        return f"<DataSet {self.name}: {len(self.samples):,} samples>"
 
     @property
     def group_columns(self) -> list[str]:
         return list(dict.fromkeys(column for sample in self.samples for column in sample.groups))
 
-    def path(self, sample: Sample) -> Path:
-        return self.folder / sample.name
+    def source(self, sample: Sample) -> Source:
+        """Returns the sample's picture, for `open_picture`. It is not always a file on disk."""
+        return self.pictures[sample.name] if sample.name in self.pictures else self.folder / sample.name
+
+    def has_picture(self, sample: Sample) -> bool:
+        """Returns whether the picture is present. It may still be unreadable."""
+        source = self.source(sample)
+        return not isinstance(source, str | os.PathLike) or os.path.isfile(source)  # noqa: PTH113 (never raises)
+
+    def picture_bytes(self, sample: Sample) -> bytes | None:
+        """Returns the picture's file content, or its pixels if it has no file, or None if it cannot be read."""
+        source = self.source(sample)
+        with suppress(OSError, PictureError):
+            if isinstance(source, str | os.PathLike):
+                return Path(source).read_bytes() if self.has_picture(sample) else None
+            return source if isinstance(source, bytes) else open_picture(source).whole().tobytes()
+        return None
+
+    def picture_key(self, sample: Sample) -> str:
+        """Returns a cache key for the picture. It changes when the picture does, and is the same in any data set."""
+        source = self.source(sample)
+        if not isinstance(source, str | os.PathLike):
+            return hashlib.sha256(self.picture_bytes(sample) or b"").hexdigest()
+        if not self.has_picture(sample):
+            return os.fspath(source)
+        status = (path := Path(source).resolve()).stat()
+        return f"{path} {status.st_size} {status.st_mtime_ns}"
 
     def check_pictures(self) -> None:
-        if missing := [sample for sample in self.samples if not self.path(sample).is_file()]:
+        """Raises DataError, listing the first few, if any picture is missing."""
+        if missing := [sample for sample in self.samples if not self.has_picture(sample)]:
             named = "".join(f"\n  {sample}" for sample in missing[:10])
             raise DataError(f"{len(missing):,} of the pictures of {self.name} are not in {self.folder}:{named}")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Returns the data set as JSON values, without its pictures."""
+        record = {key: value for key, value in vars(self).items() if key != "pictures"}
+        return record | {"folder": str(self.folder.resolve()), "samples": list(map(asdict, self.samples))}
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> "DataSet":
+        """Returns the data set that `to_dict` described."""
+        samples = [
+            Sample(**sample | {"band": sample["band"] and tuple(sample["band"])}) for sample in record["samples"]
+        ]
+        bands = tuple((first, last) for first, last in record["bands"])
+        return cls(
+            record["name"], Path(record["folder"]), samples, record["label_source"], bands, tuple(record["notes"])
+        )

@@ -1,33 +1,70 @@
 """Recognising which layout a folder or table has."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
 from howold.datasets import table
 from howold.datasets.dataset import DataSet
-from howold.datasets.named import NAMED_LAYOUTS, check_against_names, recognise
+from howold.datasets.file_names import NAMED_LAYOUTS, check_against_names, recognise
+from howold.datasets.label_tables import holds_labels, read_adience, read_labels
 from howold.datasets.splits import Split, choose_table, usual_table, without_test_split
-from howold.datasets.tabled import holds_labels, read_adience, read_labels
 from howold.errors import DataError
 from howold.media.folders import expand, is_litter
+from howold.progress import note, warn
+
+DataLike = table.TableLike | DataSet
+"""Anything that `read_dataset` reads."""
 
 LAYOUTS = (*NAMED_LAYOUTS, "adience", "table")
 
 _DEMO = Path(__file__).parent / "demo" / "labels.csv"
 
 
-def read_dataset(path: Path, layout: str | None = None, split: Split = "test") -> DataSet:
-    """`path` is a table or a folder; `split` says which of a folder's splits is wanted, if it has several.
+def read_dataset(data: DataLike, layout: str | None = None, split: Split = "test") -> DataSet:
+    """Reads labelled pictures, and reports which table or layout gave the labels.
 
-    Raises DataError, by row, for missing or impossible labels.
+    Args:
+        data: A folder, a table of labels, a data frame, a list of dicts, or "demo". A `DataSet` is returned as it is.
+        layout: How to read a folder, such as "utkface", or "table" to trust a table that contradicts the file names.
+            By default it is detected.
+        split: The split to take from data that has several. Unless it is "test", test pictures are left out.
+
+    Returns:
+        The labels, and where each picture is. No picture is opened.
+
+    Raises:
+        DataError: The data cannot be read, or has missing or impossible labels. Bad rows are listed by line.
     """
+    if isinstance(data, DataSet):
+        return data
+    if layout not in (None, *LAYOUTS):
+        raise DataError(f"unknown layout {layout!r}; choose from {', '.join(LAYOUTS)}")
+    if isinstance(data, str | os.PathLike):
+        dataset = _read_path(Path(data), layout, split)
+    elif layout in (None, "table"):
+        dataset = replace(_read_table(data, layout), read_from="a data frame")
+    else:
+        raise DataError(f"the layout {layout} is that of a folder, not of a data frame")
+    note(f"Read {len(dataset.samples):,} labels from {dataset.read_from}.")
+    if split != "test":  # the notes on a test set are in its report
+        for text in dataset.notes:
+            warn(text)
+    return dataset
+
+
+def shared_layout(data: DataLike, layout: str | None) -> str | None:
+    """Returns the layout for a job's further data sets. Only "table" carries over, and only to other tables."""
+    is_folder = isinstance(data, str | os.PathLike) and Path(data).is_dir()
+    return layout if layout == "table" and not is_folder else None
+
+
+def _read_path(path: Path, layout: str | None, split: Split) -> DataSet:
     if path == Path("demo") and not path.exists():
         label_source = "years of birth and of the photo, so within a year"
         return replace(read_labels(_DEMO), name="the demo", label_source=label_source, read_from="the demo")
     if not path.exists():
         raise DataError(f"there is no {path}; give a data set's folder, a table of labels, or demo")
-    if layout not in (None, *LAYOUTS):
-        raise DataError(f"unknown layout {layout!r}; choose from {', '.join(LAYOUTS)}")
     if layout not in (None, "table") and not path.is_dir():
         raise DataError(f"the layout {layout} is that of a folder, and {path} is a file")
     dataset = _read_folder(path, layout, split) if path.is_dir() else _read_table(path, layout)
@@ -36,7 +73,7 @@ def read_dataset(path: Path, layout: str | None = None, split: Split = "test") -
     return without_test_split(dataset) if split != "test" and path.is_dir() else dataset
 
 
-def _read_table(path: Path, layout: str | None) -> DataSet:
+def _read_table(path: table.TableLike, layout: str | None) -> DataSet:
     dataset = replace(read_labels(path), read_from=f"the table {path}")
     if layout != "table":
         check_against_names(dataset)

@@ -47,7 +47,7 @@ class Portrait:
     def picture(self) -> Picture:
         with self._lock:
             if self._picture is None:
-                picture = open_picture(self._dataset.path(self.sample))
+                picture = open_picture(self._dataset.source(self.sample))
                 if self._degradation:
                     picture = Picture.of(self._degradation(picture.fitted(WHOLE_PICTURE_SIDE)))
                 self._picture = picture

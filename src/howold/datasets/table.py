@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,8 +13,11 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
+from howold.datasets import frames
 from howold.errors import DataError, needs_extra
+from howold.media.sources import Source
 
+TableLike = str | os.PathLike[str] | frames.Frame
 Value = TypeVar("Value")
 Row = dict[str, str]
 Columns = Mapping[str, Sequence[str]]
@@ -51,11 +55,14 @@ class NoHeaderError(DataError):
 @dataclass(frozen=True)
 class Table:
     path: Path
+    """For a table in memory, a name for messages; its parent is the current folder."""
     columns: list[str]
     rows: dict[int, Row]
     """By line number, without empty cells."""
     headings: dict[str, str] = field(default_factory=dict)
     """What the file calls each column."""
+    pictures: dict[str, Source] = field(default_factory=dict)
+    """By name, the pictures that the table itself holds."""
 
     def each(self, read: Callable[[Row], Value]) -> list[Value]:
         """`read` of every row. The rows for which it raises ValueError are reported together, by line."""
@@ -88,11 +95,14 @@ def number(row: Row, column: str, low: float, high: float) -> float | None:
     return value
 
 
-def read_table(path: Path, known: Columns, headless: Mapping[int, Sequence[str]] | None = None) -> Table:
+def read_table(source: TableLike, known: Columns, headless: Mapping[int, Sequence[str]] | None = None) -> Table:
     """The header is the first row that names a file column and another that is `known`.
 
     `headless` gives the columns of a table that has no header, by their number.
     """
+    if not isinstance(source, str | os.PathLike):
+        return _from_columns(Path("the data frame"), frames.frame_columns(source), known)
+    path = Path(source)
     is_workbook = path.suffix.lower() == ".xlsx"
     readings = _sheets(path) if is_workbook else _splittings(path)
     found = [(read, header) for read in readings if (header := _header(read(_HEADER_WITHIN), known))]
@@ -108,7 +118,35 @@ def read_table(path: Path, known: Columns, headless: Mapping[int, Sequence[str]]
             split_number = len(cells) == 3 and cells[1].isdigit() and cells[2].isdigit()
             if columns and (_NUMBER.fullmatch(cells[1]) or not cells[1]) and not split_number:
                 return _table(path, list(columns), list(columns), read(None))
-    raise NoHeaderError(
+    raise _no_header(path, known)
+
+
+def _from_columns(path: Path, columns: frames.Columns, known: Columns) -> Table:
+    """Pictures are named by the file column, or else by their own file names, or else by their row, from 0."""
+    held = [(heading(name), values) for name, values in columns if frames.holds_pictures(values)]
+    columns = [(heading(name), values) for name, values in columns if not frames.holds_pictures(values)]
+    pictures = next((values for name, values in held if name in known["file"]), held[0][1] if held else [])
+    if pictures and not any(name in known["file"] for name, _ in columns):
+        names = [frames.picture_name(picture) for picture in pictures]
+        is_named = all(names) and len(set(names)) == len(names)
+        columns.append((known["file"][0], names if is_named else list(range(len(names)))))
+    headings = [name for name, _ in columns]
+    if not _header([(0, headings)], known):
+        raise _no_header(path, known)
+    rows = enumerate(zip(*(map(_cell_text, values) for _, values in columns), strict=True), start=1)
+    table = _with_fullest_path(_table(path, _renamed(path, headings, known), headings, _filled(rows, None)))
+    named = {row["file"]: line for line, row in table.rows.items() if pictures and "file" in row}
+    return replace(table, pictures={n.replace("\\", "/"): frames.picture_in(pictures[i - 1]) for n, i in named.items()})
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float):  # a column of whole numbers turns to floats when one is missing
+        return "" if math.isnan(value) else str(value).removesuffix(".0")
+    return "" if value is None else str(value)
+
+
+def _no_header(path: Path, known: Columns) -> NoHeaderError:
+    return NoHeaderError(
         f"{path} has no header with a column for the file ({', '.join(known['file'][:5])}) "
         f"and one for the age in years ({', '.join(known['age'])})"
     )
@@ -171,7 +209,7 @@ def _sheets(path: Path) -> list[Reading]:
     return [partial(_filled, list(enumerate(rows, start=1))) for rows in sheets]
 
 
-def _filled(lines: Iterable[tuple[int, list[str]]], count: int | None) -> Lines:
+def _filled(lines: Iterable[tuple[int, Sequence[str]]], count: int | None) -> Lines:
     stripped = ((line, [cell.strip() for cell in cells]) for line, cells in lines)
     return list(islice(((line, cells) for line, cells in stripped if any(cells)), count))
 

@@ -31,11 +31,11 @@ def sample_faces(scores: Scores, count: int) -> Iterator[Shown]:
     for index in by_age[np.linspace(0, len(samples) - 1, min(count, len(samples))).round().astype(int)]:
         sample = samples[index]
         try:
-            open_picture(scores.dataset.path(sample)).fitted(_SIDE).save(file := BytesIO(), "JPEG", quality=85)
+            open_picture(scores.dataset.source(sample)).fitted(_SIDE).save(file := BytesIO(), "JPEG", quality=85)
         except PictureError as error:
-            if scores.dataset.path(sample).exists():
+            if scores.dataset.has_picture(sample):
                 continue
-            raise DataError(f"--samples needs the pictures, but {scores.dataset.path(sample)} is missing") from error
+            raise DataError(f"--samples needs the pictures, but {sample.name} is missing") from error
         answers = {}
         for name, model in scores.contenders.items():
             age, given = model.pairs.age[index], model.predictions

@@ -1,27 +1,33 @@
 """Reading tables of predictions, and pairing their rows with labelled pictures."""
 
 import math
+import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from howold.ages import AGE_COUNT, Decision
 from howold.ages.shares import read_share
-from howold.datasets import DataSet
-from howold.datasets.named import check_against_names
+from howold.datasets import DataLike, DataSet, TableLike, read_dataset
+from howold.datasets.file_names import check_against_names
+from howold.datasets.frames import is_frame
+from howold.datasets.label_tables import PERSON_HEADINGS, TRUE_AGE_HEADINGS, labels_of
 from howold.datasets.table import FILE_HEADINGS, Columns, Row, Table, given, number, read_table
-from howold.datasets.tabled import PERSON_HEADINGS, TRUE_AGE_HEADINGS, labels_of
 from howold.errors import DataError
 from howold.media.formats import SUFFIXES
 from howold.pipeline.rows import AGE_COLUMNS
 from howold.scoring.run import Decisions, Predictions, Run, load_run
+
+PredictionsLike = TableLike | Sequence[TableLike] | Mapping[str, TableLike]
+"""One table of predictions, several, or several by model name."""
 
 _PREDICTED = ("predicted_age", "prediction", "predicted", "pred_age", "age_pred", "age_predicted", "estimated_age")
 _DECISION_COLUMNS = {f"decision_{limit}": limit for limit in range(1, AGE_COUNT)}
@@ -50,31 +56,64 @@ _ANSWERED = ("ok", "answered", "success")
 _LOWEST, _HIGHEST = -0.99, 150
 
 
-def read_predictions(paths: Sequence[Path], truth: DataSet | None = None, layout: str | None = None) -> Run:
-    """A table's models are named by its `model` column, or else by its file.
+def read_predictions(predictions: PredictionsLike, truth: DataLike | None = None, layout: str | None = None) -> Run:
+    """Reads tables of predictions, and matches their rows to labelled pictures.
 
-    The labels come from `truth`, from a run's folder among `paths`, or else from the first table, which the
-    layout "table" trusts even where it contradicts the file names.
+    Args:
+        predictions: A table (a file, a data frame or a list of dicts) or a run's folder, a list of these, or a dict
+            of them by model name. Otherwise a model is named by the `model` column, or else by its file.
+        truth: The labelled data. By default the labels come from the run's folder, or else from the first table.
+        layout: How to read `truth`. "table" trusts labels that contradict the file names.
+
+    Returns:
+        The labels and each model's predictions, ready for scoring.
+
+    Raises:
+        DataError: A table cannot be read, holds impossible values, or names none of the labelled pictures.
     """
-    folders = [path for path in paths if path.is_dir()]
-    if len(folders) + bool(truth) > 1:
+    inputs = _named_inputs(predictions)
+    folders = [source for source in inputs.values() if isinstance(source, Path) and source.is_dir()]
+    if len(folders) + (truth is not None) > 1:
         raise DataError(
             f"{folders[-1]} is a run, with labels of its own; to score it on others, name its predictions.csv"
         )
-    tables = [_read(path) for path in paths if path not in folders]
-    run = load_run(folders[0]) if folders else Run(truth or _own_labels(tables[0]), {}, [])
-    if not (folders or truth or layout == "table"):
+    labels = None if truth is None else read_dataset(truth, layout)
+    tables = {name: _read(source) for name, source in inputs.items() if not any(source is f for f in folders)}
+    run = load_run(folders[0]) if folders else Run(labels or _own_labels(next(iter(tables.values()))), {}, [])
+    if not (folders or labels or layout == "table"):
         check_against_names(run.dataset)
-    stems = [path.stem for path in paths]
-    for table in tables:
-        _add(run, table, table.path.stem if stems.count(table.path.stem) == 1 else str(table.path))
+    for name, table in tables.items():
+        if isinstance(predictions, Mapping) and len({row.get("model") for row in table.rows.values()}) == 1:
+            table = replace(table, rows={line: row | {"model": name} for line, row in table.rows.items()})
+        _add(run, table, name)
     rates = {own.rate for model in run.models.values() for own in model.decisions.values() if own.rate}
     return replace(run, false_accept_rate=rates.pop()) if len(rates) == 1 and not run.over else run
 
 
-def _read(path: Path) -> Table:
+def _named_inputs(predictions: Any) -> dict[str, TableLike]:
+    """Returns each input under the name that its model takes if it has no `model` column."""
+    if isinstance(predictions, Mapping):
+        names, sources = list(map(str, predictions)), list(predictions.values())
+    else:
+        is_several = isinstance(predictions, Iterable) and not (isinstance(predictions, str) or is_frame(predictions))
+        names, sources = [], list(predictions) if is_several else [predictions]
+    if not sources:
+        raise DataError("there are no predictions to score")
+    sources = [Path(source) if isinstance(source, str | os.PathLike) else source for source in sources]
+    if not names:
+        stems = [source.stem if isinstance(source, Path) else "model" for source in sources]
+        for place, (stem, source) in enumerate(zip(stems, sources, strict=True), start=1):
+            longer = str(source) if isinstance(source, Path) else f"model {place}"
+            if longer in names:
+                raise DataError(f"{longer} is given twice")
+            names.append(stem if stems.count(stem) == 1 else longer)
+    return dict(zip(names, sources, strict=True))
+
+
+def _read(source: TableLike) -> Table:
     """A plain `age` or `apparent_age` could as well be a label, and scoring labels gives a perfect score."""
-    table = read_table(path, _COLUMNS, headless={2: ("file", "age")})
+    table = read_table(source, _COLUMNS, headless={2: ("file", "age")})
+    path = table.path
     if {"decision", "limit"} <= set(table.columns):
         table = _with_a_column_for_each_limit(table)
     if not {"age", "apparent_age", *_DECISION_COLUMNS} & set(table.columns):
@@ -112,7 +151,7 @@ def _with_a_column_for_each_limit(table: Table) -> Table:
 
 def _with_columns(table: Table, names: dict[str, str]) -> Table:
     rows = {line: {names[column]: row[column] for column in row if column in names} for line, row in table.rows.items()}
-    return Table(table.path, list(names.values()), rows)
+    return Table(table.path, list(names.values()), rows, pictures=table.pictures)
 
 
 def _own_labels(table: Table) -> DataSet:

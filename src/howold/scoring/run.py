@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from howold import __version__
 from howold.ages import FALSE_ACCEPT_RATE
-from howold.datasets import DataSet, Sample
+from howold.datasets import DataSet
 from howold.errors import DataError
 
 RUN_FILE, PREDICTIONS_FILE, STORE_FILE = "run.json", "predictions.csv", "replies.sqlite"
@@ -87,6 +87,8 @@ def run_json(run: Run) -> str:
     def plain(value: object) -> object:
         if isinstance(value, np.ndarray):
             return np.where(np.isnan(value), None, value).tolist()  # type: ignore[call-overload]
+        if isinstance(value, DataSet):
+            return value.to_dict()
         return str(value.resolve()) if isinstance(value, Path) else asdict(value)  # type: ignore[call-overload]
 
     record = vars(run) | {"models": {name: vars(predictions) for name, predictions in run.models.items()}}
@@ -100,12 +102,7 @@ def load_run(folder: Path) -> Run:
         record = json.loads(path.read_bytes())
         if (version := record["format"]) > FORMAT_VERSION:
             raise DataError(f"it has format {version} and this howold reads up to {FORMAT_VERSION}; upgrade howold")
-        data = record["dataset"]
-        samples = [Sample(**sample | {"band": sample["band"] and tuple(sample["band"])}) for sample in data["samples"]]
-        bands = tuple((first, last) for first, last in data["bands"])
-        dataset = DataSet(
-            data["name"], Path(data["folder"]), samples, data["label_source"], bands, tuple(data["notes"])
-        )
+        dataset = DataSet.from_dict(record["dataset"])
         models = {
             name: Predictions(
                 np.array(model["real"], float),

@@ -1,7 +1,6 @@
 """Telling whether two results are of the same data, from hashes of a few of its pictures and labels."""
 
 import hashlib
-from contextlib import suppress
 from typing import NamedTuple
 
 from howold.datasets import DataSet, Sample
@@ -31,10 +30,7 @@ def holds_most(dataset: DataSet, earlier: list[Witness]) -> bool:
 
 
 def _witness(dataset: DataSet, sample: Sample) -> Witness:
-    picture = None
-    with suppress(OSError, ValueError):
-        if (path := dataset.path(sample)).is_file():
-            picture = _hash(path.read_bytes())
+    picture = None if (content := dataset.picture_bytes(sample)) is None else _hash(content)
     return Witness(_name(sample), _hash(f"{sample.any_age:.2f}".encode()), picture)
 
 

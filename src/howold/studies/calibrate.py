@@ -60,10 +60,10 @@ def read_answers(
 
     def read(sample: Sample) -> Reading | str:
         try:
-            mark = fingerprint(open_picture(dataset.path(sample)))
+            mark = fingerprint(open_picture(dataset.source(sample)))
             if seen and mark in seen:
                 return f"{sample}: the model was trained or calibrated on it"
-            if not (crop := shower.show(dataset.path(sample))):
+            if not (crop := shower.show(dataset.source(sample))):
                 return f"{sample}: no face was found"
         except PictureError as error:
             return f"{sample}: {error}"

@@ -118,7 +118,7 @@ class Adjuster:
                     return getattr(network.answer(crop), self._target).age, network.features(crop)
             return None, None
 
-        ages, features = zip(*map_in_order(read, map(dataset.path, dataset.samples)), strict=True)
+        ages, features = zip(*map_in_order(read, map(dataset.source, dataset.samples)), strict=True)
         blank = np.zeros_like(next((row for row in features if row is not None), np.zeros(1)))
         return np.array(ages, float), np.array([blank if row is None else row for row in features])
 

@@ -131,7 +131,7 @@ class Bench:
         if not self._plan.quality:
             return selection
         test = selection.test
-        measured = zip(test.samples, map_in_order(qualities, map(test.path, test.samples)), strict=True)
+        measured = zip(test.samples, map_in_order(qualities, map(test.source, test.samples)), strict=True)
         samples = [replace(s, groups=s.groups | dict.fromkeys(QUALITIES, "") | found) for s, found in measured]
         return replace(selection, test=replace(test, samples=samples))
 

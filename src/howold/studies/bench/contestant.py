@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image
 
 from howold.ages import Answer, Decision, Status
 from howold.errors import DataError, PictureError
+from howold.media.sources import Source
 from howold.models import Calibrated, Model
 from howold.models.backend import Example, Question
 from howold.models.backend_model import BackendModel
@@ -26,7 +26,7 @@ _JOBS_AHEAD_PER_WORKER = 256  # a job holds no picture until it runs, and one ca
 
 
 class Job(NamedTuple):
-    path: Path
+    path: Source
     variant: Variant
 
 
@@ -53,8 +53,8 @@ class Contestant:
         self.variants = plan.variants(fixed_prompt=None if free and free.backend.takes_prompts else own_prompt)
         self._shower = Shower(None if free and not plan.crop else model.view, model.detector_device)
         test, fit = selection.test, selection.fit
-        self.jobs = [Job(test.path(sample), variant) for sample in test.samples for variant in self.variants]
-        self.jobs += [Job(fit.path(sample), self.variants[0]) for sample in fit.samples]
+        self.jobs = [Job(test.source(sample), variant) for sample in test.samples for variant in self.variants]
+        self.jobs += [Job(fit.source(sample), self.variants[0]) for sample in fit.samples]
 
     def questions(self) -> Iterator[Question]:
         def question(job: Job) -> Question | None:
@@ -158,7 +158,7 @@ class Contestant:
         examples: dict[int, list[Example]] = {}
         for count, samples in self._selection.examples.items():
             for sample in samples:
-                if not (picture := self._shower.show(self._selection.fit.path(sample))):
+                if not (picture := self._shower.show(self._selection.fit.source(sample))):
                     raise DataError(f"the example {sample.name} shows no face to crop; try another --seed")
                 examples.setdefault(count, []).append(Example(picture, f"{sample.label(self._target):.0f}"))
         return examples

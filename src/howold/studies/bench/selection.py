@@ -4,7 +4,6 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from howold.datasets.sampling import sampled, split_by_person, stratified_order
 from howold.errors import DataError, PictureError
 from howold.media import open_picture
 from howold.media.fingerprints import Fingerprints, fingerprint
+from howold.media.sources import Source
 from howold.parallel import map_in_order
 from howold.scoring.pairing import has_label
 from howold.studies.bench.plan import Plan
@@ -67,7 +67,7 @@ def select(data: DataSet, train: DataSet | None, plan: Plan, target: str, seen: 
     return Selection(test, replace(train, samples=fit), examples, notes)
 
 
-def _mark(path: Path) -> bytes | None:
+def _mark(path: Source) -> bytes | None:
     try:
         return fingerprint(open_picture(path))
     except PictureError:  # it gets its own row later
@@ -76,7 +76,7 @@ def _mark(path: Path) -> bytes | None:
 
 def _unseen(data: DataSet, seen: dict[str, Fingerprints], notes: list[str], *, keep: bool) -> DataSet:
     def trained_on(sample: Sample) -> list[bool]:
-        mark = _mark(data.path(sample))
+        mark = _mark(data.source(sample))
         return [mark is not None and mark in marks for marks in seen.values()]
 
     hits = np.array(list(map_in_order(trained_on, data.samples)))
@@ -96,11 +96,11 @@ def _unseen(data: DataSet, seen: dict[str, Fingerprints], notes: list[str], *, k
 def _others(train: DataSet, data: DataSet, test: DataSet, target: str, seed: int) -> Iterator[tuple[Sample, bytes]]:
     """The pictures of `train` that have an exact age and share no file, likeness or person with those to score."""
     people = {sample.person for sample in data.samples if sample.person}
-    paths = {data.path(sample).resolve() for sample in data.samples}
-    scored = Fingerprints(filter(None, map_in_order(_mark, map(test.path, test.samples))))
+    paths = {data.picture_key(sample) for sample in data.samples}
+    scored = Fingerprints(filter(None, map_in_order(_mark, map(test.source, test.samples))))
     for sample in stratified_order(train.samples, seed):
         if sample.label(target) is not None and sample.person not in people:
-            mark = None if train.path(sample).resolve() in paths else _mark(train.path(sample))
+            mark = None if train.picture_key(sample) in paths else _mark(train.source(sample))
             if mark and mark not in scored:
                 yield sample, mark
 

@@ -1,7 +1,7 @@
 """What a model is shown of a labelled picture."""
 
+from collections.abc import Callable
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image, ImageStat
@@ -10,6 +10,7 @@ from howold.errors import PictureError
 from howold.faces import Detector, Framing, detail, obstacle, subject
 from howold.media import Picture, open_picture
 from howold.media.degrade import Degradation
+from howold.media.sources import Source
 
 LONG_SIDE = 1024
 QUALITIES = ("face_size", "sharpness", "brightness")
@@ -27,13 +28,15 @@ class Shower:
     def __init__(self, view: Framing | None, device: str = "cpu") -> None:
         self._view, self._detector = view, Detector(device=device)
         self.description = "aligned face" if view else "whole picture"
-        self.with_obstacle = lru_cache(16)(self._with_obstacle)  # a picture's variants follow one another
+        self.with_obstacle: Callable[..., _Shown] = lru_cache(16)(
+            self._with_obstacle
+        )  # a picture's variants follow one another
 
-    def show(self, path: Path, degradation: Degradation | None = None) -> Image.Image | None:
+    def show(self, path: Source, degradation: Degradation | None = None) -> Image.Image | None:
         """None if a face is needed and none is found."""
         return self.with_obstacle(path, degradation).image
 
-    def _with_obstacle(self, path: Path, degradation: Degradation | None) -> _Shown:
+    def _with_obstacle(self, path: Source, degradation: Degradation | None) -> _Shown:
         """Also what keeps the face from an age check, if anything does."""
         picture = open_picture(path)
         if degradation:
@@ -44,7 +47,7 @@ class Shower:
         return _Shown(self._view.crop(picture, face.landmarks), obstacle(face, picture)) if face else _Shown(None)
 
 
-def qualities(path: Path) -> dict[str, str]:
+def qualities(path: Source) -> dict[str, str]:
     """Of the large central face, as columns to group by; none if there is no face."""
     try:
         picture = open_picture(path)

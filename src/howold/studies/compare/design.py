@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from howold.datasets.dataset import OLDEST
+from howold.datasets.label_tables import PERSON_HEADINGS, TRUE_AGE_HEADINGS
 from howold.datasets.table import FILE_HEADINGS, Row, Table, given, heading, number, read_table
-from howold.datasets.tabled import PERSON_HEADINGS, TRUE_AGE_HEADINGS
 from howold.errors import DataError
 from howold.media.folders import OnSkip, Unreadable, expand
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -17,6 +16,7 @@ from howold.errors import PictureError
 from howold.faces import Detector, Framing, subject
 from howold.media import open_picture
 from howold.media.fingerprints import fingerprint
+from howold.media.sources import Source
 from howold.models.backend import digest
 from howold.parallel import map_in_order
 from howold.scoring.pairing import has_label
@@ -31,7 +31,7 @@ _SPELLINGS = {"m": "male", "man": "male", "f": "female", "woman": "female"}
 @dataclass(frozen=True, slots=True)
 class Face:
     sample: Sample
-    path: Path
+    path: Source
     key: str
     """Of the file's place, size and time."""
     landmarks: tuple[float, ...]
@@ -62,8 +62,7 @@ def find_faces(dataset: DataSet, target: str | None, cache: Cache, reporter: Rep
         if target and not has_label(sample, target):
             return f"it has no {target} age"
         try:
-            stat = (path := dataset.path(sample)).stat()
-            key = digest([str(path.resolve()), stat.st_size, stat.st_mtime_ns, __version__])[:32]
+            path, key = dataset.source(sample), digest([dataset.picture_key(sample), __version__])[:32]
             if not (found := cache.get(key)):
                 face = subject(detector.detect(picture := open_picture(path)), picture)
                 found = json.dumps(face and [face.landmarks.view(float).tolist(), fingerprint(picture).hex()]).encode()

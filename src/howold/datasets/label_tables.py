@@ -7,7 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from howold.datasets.dataset import ADIENCE_BANDS, OLDEST, Band, DataSet, Sample, nearest_band
-from howold.datasets.table import FILE_HEADINGS, Columns, NoHeaderError, Row, Table, given, number, read_table
+from howold.datasets.table import (
+    FILE_HEADINGS,
+    Columns,
+    NoHeaderError,
+    Row,
+    Table,
+    TableLike,
+    given,
+    number,
+    read_table,
+)
 from howold.errors import DataError
 from howold.pipeline.rows import AGE_COLUMNS
 
@@ -41,10 +51,10 @@ def holds_labels(path: Path) -> bool:
     return not is_estimate and not {"age", "apparent_age"}.isdisjoint(table.columns)
 
 
-def read_labels(path: Path) -> DataSet:
-    table = read_table(path, _COLUMNS, _HEADLESS)
+def read_labels(source: TableLike) -> DataSet:
+    table = read_table(source, _COLUMNS, _HEADLESS)
     if {"user_id", "face_id"} <= set(table.columns):
-        return read_adience([path])
+        return read_adience([table.path])
     if "worker_age" in table.columns:
         return replace(_votes(table), name="APPA-REAL", label_source=_APPA_LABELS)
     if table.headings.get("apparent_age") == "vote":
@@ -65,9 +75,7 @@ def labels_of(table: Table) -> DataSet:
     table.each(sample)
     lines = {row["file"].replace("\\", "/"): line for line, row in reversed(table.rows.items())}
     samples = [replace(sample, line=lines[name]) for name, sample in seen.items()]
-    dataset = DataSet(
-        table.path.name, _picture_folder(table.path, samples[0]), samples, f"as given in {table.path.name}"
-    )
+    dataset = _dataset(table, samples, f"as given in {table.path.name}")
     if bands := sorted({sample.band for sample in samples if sample.band}):
         if exact := next((sample for sample in samples if sample.age is not None), None):
             raise DataError(
@@ -125,6 +133,11 @@ def _all_bands(used: list[Band], path: Path) -> tuple[Band, ...]:
     return tuple(bands[:-1])
 
 
+def _dataset(table: Table, samples: list[Sample], label_source: str) -> DataSet:
+    folder = _picture_folder(table.path, samples[0])
+    return DataSet(table.path.name, folder, samples, label_source, pictures=table.pictures)
+
+
 def _picture_folder(table: Path, first: Sample) -> Path:
     """ChaLearn's tables lie beside a folder for each split, which their rows do not name."""
     split = re.search("train|valid|test", table.stem)
@@ -141,9 +154,7 @@ def _votes(table: Table) -> DataSet:
         spread = statistics.stdev(guesses) if len(guesses) > 1 else 0.0  # the sample deviation, as APPA-REAL gives it
         crowd = (statistics.fmean(guesses), spread) if guesses else (None, None)
         samples.append(replace(cast[0], apparent_age=crowd[0], apparent_std=crowd[1], groups={}))
-    return DataSet(
-        table.path.name, _picture_folder(table.path, samples[0]), samples, "the mean of each picture's votes"
-    )
+    return _dataset(table, samples, "the mean of each picture's votes")
 
 
 def read_adience(folds: list[Path]) -> DataSet:
