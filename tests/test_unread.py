@@ -152,7 +152,7 @@ def test_an_image_without_its_file_tells_what_it_can():
 
     assert loaded(saved(MAIN, "JPEG", xmp=MOTION) + clip(OTHER)) == CLIP
     assert loaded(several("MPO", MAIN, OTHER)) == loaded(several("MPO", MAIN, OTHER), 1) == SECOND
-    assert loaded(several("MPO", MAIN, PREVIEW)) is None
+    assert loaded(several("MPO", MAIN, PREVIEW)) == SECOND  # a preview cannot be told from a second picture
 
 
 def test_real_photos_hold_nothing_more(data):

@@ -9,9 +9,8 @@ import click
 
 from howold.cli.text import prepare_stdout
 from howold.media.new_files import save_new
-from howold.pipeline.csv_lines import csv_line
+from howold.pipeline.csv_lines import csv_line, escape_cell
 from howold.pipeline.rows import Row
-from howold.pipeline.spreadsheet import spreadsheet_path, spreadsheet_text
 from howold.progress import note, printable
 
 
@@ -40,13 +39,8 @@ def write_results(format_: str, lines: Iterable[str], summary: Row, columns: Seq
         click.echo(json.dumps(summary | {"rows": rows}, indent=2, ensure_ascii=False))
     elif format_ == "csv":
         sys.stdout.write(csv_line(columns))
-        sys.stdout.writelines(csv_line(_harmless(column, row[column]) for column in columns) for row in rows)
+        for row in rows:
+            sys.stdout.write(csv_line(escape_cell(row[name], is_path=name == "file") for name in columns))
     else:
         for line in lines:
             click.echo(printable(line))
-
-
-def _harmless(column: str, cell: object) -> object:
-    if not isinstance(cell, str):
-        return cell
-    return (spreadsheet_path if column == "file" else spreadsheet_text)(cell)

@@ -1,18 +1,25 @@
 """From what a user names to single pictures and videos: folders are walked in a stable order, never listed whole."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple, TypeGuard, cast
 
 import numpy as np
 
-from howold.media.formats import START_BYTES, SUFFIXES, is_video, starts_as_picture, starts_as_video, unsupported
-from howold.media.sources import Source
-
-_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX", "@eaDir", ".AppleDouble", ".thumbnails", ".git"}
-
-OnSkip = Callable[[str, str], object]
-"""Is given a path that was left out, and why."""
+from howold.media.formats import (
+    ARCHIVE_SUFFIXES,
+    START_BYTES,
+    SUFFIXES,
+    ignore_skip,
+    is_video,
+    starts_as_picture,
+    starts_as_video,
+    unsupported,
+)
+from howold.media.formats import OnSkip as OnSkip
+from howold.media.formats import is_litter as is_litter
+from howold.media.members import Member
+from howold.media.sources import Source, is_data_url
 
 
 class Unreadable(NamedTuple):
@@ -27,7 +34,10 @@ VideoSource = str | os.PathLike[str] | bytes | IO[bytes]
 
 
 def path_of(source: Source | Unreadable) -> str | None:
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    """Returns the name that rows give a source, if it has one."""
+    if isinstance(source, Member):
+        return source.file
+    return os.fspath(source) if isinstance(source, str | os.PathLike) and not is_data_url(source) else None
 
 
 def is_folder(source: Source | Unreadable) -> bool:
@@ -40,10 +50,6 @@ def holds_video(source: Source | Unreadable) -> TypeGuard[str | os.PathLike[str]
     return isinstance(source, str | os.PathLike) and is_video(os.fspath(source))
 
 
-def is_litter(name: str) -> bool:
-    return name in _LITTER or name.startswith("._")
-
-
 def expand(sources: Sources, on_skip: OnSkip | None = None, *, videos: bool = False) -> Iterator[Source | Unreadable]:
     """Without `videos`, those in a folder are reported as unreadable."""
     # Text, bytes, files and single arrays can be iterated too, but each is one source.
@@ -52,14 +58,16 @@ def expand(sources: Sources, on_skip: OnSkip | None = None, *, videos: bool = Fa
         sources = [cast(Source, sources)]
     for source in cast(Iterable[Source], sources):
         if (folder := path_of(source)) and is_folder(folder):
-            pictures = _walk(folder, on_skip or (lambda path, reason: None), videos)
+            pictures = walk(folder, on_skip or ignore_skip, videos=videos)
             yield next(pictures, Unreadable(folder, "the folder holds no pictures"))
             yield from pictures
         else:
             yield source
 
 
-def _walk(folder: str, on_skip: OnSkip, videos: bool) -> Iterator[str | Unreadable]:
+def walk(folder: str, on_skip: OnSkip, *, videos: bool, archives: bool = False) -> Iterator[str | Unreadable]:
+    """Yields the path of each picture at any depth, by name."""
+    suffixes = SUFFIXES + ARCHIVE_SUFFIXES * archives
     waiting = _listing(folder)  # a stack, since folders can nest deeper than Python's calls
     while waiting:
         if isinstance(entry := waiting.pop(), Unreadable):
@@ -76,7 +84,7 @@ def _walk(folder: str, on_skip: OnSkip, videos: bool) -> Iterator[str | Unreadab
             yield Unreadable(entry.path, cause)
         elif is_video(entry.path):
             yield entry.path if videos else Unreadable(entry.path, "a video, where a picture is needed")
-        elif entry.name.lower().endswith(SUFFIXES) or starts_as_picture(entry.path):
+        elif entry.name.lower().endswith(suffixes) or starts_as_picture(entry.path):
             yield entry.path
         else:
             on_skip(entry.path, "not a picture")

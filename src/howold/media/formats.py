@@ -11,15 +11,13 @@ from typing import IO
 from PIL import Image, ImageFile
 
 from howold.errors import PictureError
-from howold.media import heif, tiff
-from howold.media.pillow_guard import guard_waived
+from howold.media import heif, jpeg, tiff
 
 MAX_PIXELS = 300_000_000  # phones make 200 million
 START_BYTES = 512  # enough to tell a file's format
 
 # Only these decoders ever see a user's file. Each is imported when first needed.
 _PILLOW_PLUGINS = {
-    "JPEG": "PIL.JpegImagePlugin",
     "PNG": "PIL.PngImagePlugin",
     "WEBP": "PIL.WebPImagePlugin",
     "AVIF": "PIL.AvifImagePlugin",
@@ -53,7 +51,23 @@ _UNSUPPORTED_KINDS = {
     **dict.fromkeys((".ppm", ".pgm", ".pnm"), "Netpbm"),
 }
 CAMERA_RAW = "camera raw files are not supported; export the photo as a JPEG"
-_FORMATS = (*_PILLOW_PLUGINS, "HEIC")
+_FORMATS = ("JPEG", *_PILLOW_PLUGINS, "HEIC")
+_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX", "@eaDir", ".AppleDouble", ".thumbnails", ".git"}
+# The first bytes and the suffixes of each kind. The last two are not read, but may hold pictures and so are reported.
+_ARCHIVES = {
+    "tar": (
+        rb"(?s).{257}ustar|\x1f\x8b\x08|BZh[1-9]1AY|\xfd7zXZ",
+        (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz"),
+    ),
+    "zip": (rb"PK\x03\x04|PK\x05\x06", (".zip",)),
+    "parquet": (rb"PAR[1E][\0-\x1f]", (".parquet", ".pq")),
+    "7z and RAR": (rb"7z\xbc\xaf|Rar!\x1a", (".7z", ".rar")),
+    "Zstandard": (rb"\(\xb5/\xfd", (".tar.zst", ".tzst")),
+}
+ARCHIVE_SUFFIXES = tuple(suffix for _, suffixes in _ARCHIVES.values() for suffix in suffixes)
+
+OnSkip = Callable[[str, str], object]
+"""Is called with a path that was left out, and the reason."""
 
 
 class CameraRawError(PictureError):
@@ -68,28 +82,44 @@ def unsupported(name: str) -> str | None:
     return kind and f"{kind} files are not supported; save the picture as a JPEG or PNG"
 
 
+def ignore_skip(path: str, reason: str) -> None:
+    """The `OnSkip` that does nothing."""
+
+
+def is_litter(name: str) -> bool:
+    """Returns whether an operating system or a tool left this file or folder behind."""
+    return name in _LITTER or name.startswith("._")
+
+
+def archive_kind(start: bytes, name: str = "") -> str | None:
+    """Returns "tar", "zip", "parquet" or another kind, by a file's first `START_BYTES` or else by its name."""
+    by_content = (kind for kind, (mark, _) in _ARCHIVES.items() if re.match(mark, start))
+    by_name = (kind for kind, (_, suffixes) in _ARCHIVES.items() if name.lower().endswith(suffixes))
+    return next(by_content, None) or next(by_name, None)
+
+
 def starts_as_picture(path: str) -> bool:
     """For uploads and downloads, which often lose their suffix."""
-    return _is_picture(_start_of(path))
+    return is_picture(start_of(path))
 
 
 def is_video(path: str) -> bool:
     """A file that is named as a picture is not opened to see."""
-    return not path.lower().endswith(SUFFIXES) and starts_as_video(_start_of(path), path)
+    return not path.lower().endswith(SUFFIXES) and starts_as_video(start_of(path), path)
 
 
 def starts_as_video(start: bytes, name: str = "") -> bool:
     """By a file's first `START_BYTES` or, if they say nothing, by its name."""
-    return bool(re.match(_VIDEO_START, start) or name.lower().endswith(VIDEO_SUFFIXES)) and not _is_picture(start)
+    return bool(re.match(_VIDEO_START, start) or name.lower().endswith(VIDEO_SUFFIXES)) and not is_picture(start)
 
 
-def _is_picture(start: bytes) -> bool:
+def is_picture(start: bytes) -> bool:
     if re.match(_RAW_START, prefix := start[:16]):
         return True
     return any(_opener(name, prefix) for name in _FORMATS if name != "BMP")  # any text may start with "BM"
 
 
-def _start_of(path: str) -> bytes:
+def start_of(path: str) -> bytes:
     with suppress(OSError, ValueError):
         if Path(path).is_file():  # what is read from a pipe is gone
             with Path(path).open("rb") as file:
@@ -122,8 +152,7 @@ def open_header(stream: IO[bytes]) -> ImageFile.ImageFile:
         if opener := _opener(name, prefix):
             stream.seek(0)
             try:
-                with guard_waived(name == "JPEG"):  # other formats may take memory before their size is checked
-                    return opener(stream, "")
+                return opener(stream, "")
             except (SyntaxError, IndexError, TypeError, struct.error) as error:  # how Pillow's plug-ins say "not mine"
                 problem = f"the file starts as a picture but is damaged or cut off ({error})"
     raise PictureError(problem)
@@ -140,10 +169,10 @@ def _opener(name: str, prefix: bytes) -> Callable[[IO[bytes], str], ImageFile.Im
     if name == "HEIC":
         heif_brand = prefix[4:8] == b"ftyp" and prefix[8:12].startswith((b"hei", b"hev", b"mif1", b"msf1"))
         return _open_heic if heif_brand else None
-    plugin = import_module(_PILLOW_PLUGINS[name])
+    if name == "JPEG":  # only it is let past Pillow's limit, since others may take memory before their size is checked
+        return jpeg.open_jpeg if prefix.startswith(b"\xff\xd8\xff") else None
+    import_module(_PILLOW_PLUGINS[name])
     opener, accepts = Image.OPEN[name]
-    if name == "JPEG":  # without reading an MPO's index, which is not needed and often makes Pillow warn
-        opener = plugin.JpegImageFile
     return opener if accepts and accepts(prefix) is True else None
 
 

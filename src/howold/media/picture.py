@@ -50,9 +50,9 @@ class Picture:
     @classmethod
     def of(cls, image: Image.Image, to_srgb: Conversion | None = None, *, copy: bool = False) -> "Picture":
         """With `copy`, the caller may go on to change `image`."""
-        rgb = pixels.upright_rgb(image)
+        rgb, rgba = pixels.upright_rgb_and_rgba(image)
         picture = cls.of_rgb(rgb.copy() if copy and rgb is image else rgb, to_srgb)
-        if image.has_transparency_data and (rgba := image.convert("RGBA")).getchannel("A").getextrema() != (255, 255):
+        if rgba and rgba.getchannel("A").getextrema() != (255, 255):
             picture.layers.append(partial(rgba.convert, "RGB"))
         return picture
 

@@ -10,6 +10,7 @@ from howold.errors import PictureError
 from howold.media.colour import from_profile
 from howold.media.formats import check_size
 
+_CHANNELS = (1, 3, 4)
 _TURN_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -31,19 +32,28 @@ def orientation(image: Image.Image) -> int:
 
 
 def upright_rgb(image: Image.Image) -> Image.Image:
+    return upright_rgb_and_rgba(image)[0]
+
+
+def upright_rgb_and_rgba(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:
+    """Returns the picture on white and, if it has transparency, its RGBA pixels as they are stored."""
     image.load()  # first, because loading a TIFF applies its orientation and drops the tag
     turn = _TURN_UPRIGHT.get(orientation(image))
-    rgb = _rgb(image)
-    return rgb if turn is None else rgb.transpose(turn)
+    rgb, rgba = _rgb(image)
+    return rgb if turn is None else rgb.transpose(turn), rgba
 
 
 def from_array(array: NDArray[Any]) -> Image.Image:
+    if array.ndim == 3 and array.shape[0] in _CHANNELS:
+        if array.shape[2] in _CHANNELS and array.size:
+            raise PictureError(f"an array of shape {array.shape} is ambiguous: its channels could be first or last")
+        array = array.transpose(1, 2, 0)
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
     if not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
         raise PictureError(
             f"an array of shape {array.shape} is not a picture; "
-            "give [height, width] for grey, or [height, width, 3 or 4] for RGB or RGBA"
+            "give [height, width] for grey, or 3 (RGB) or 4 (RGBA) channels, first or last"
         )
     check_size(array.shape[1], array.shape[0])
     if array.ndim == 3 and array.shape[2] == 4 and (array[..., 3] == array[0, 0, 3]).all():
@@ -51,18 +61,17 @@ def from_array(array: NDArray[Any]) -> Image.Image:
     return Image.fromarray(_eight_bit(array))
 
 
-def _rgb(image: Image.Image) -> Image.Image:
+def _rgb(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:
     if image.mode == "F" or image.mode.startswith("I"):  # Pillow would clip these to 0..255
         grey = _eight_bit(np.asarray(image))
         white_is_zero = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
         image = Image.fromarray(255 - grey if white_is_zero else grey)
     elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")) and profile[16:20] == b"CMYK":
         image = to_srgb(image) if (to_srgb := from_profile(profile)) else image
-    if image.has_transparency_data:
-        rgba = image.convert("RGBA")
+    if rgba := image.convert("RGBA") if image.has_transparency_data else None:
         image = Image.new("RGB", image.size, "white")
         image.paste(rgba, mask=rgba)
-    return image if image.mode == "RGB" else image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB"), rgba
 
 
 def _eight_bit(values: NDArray[Any]) -> NDArray[np.uint8]:

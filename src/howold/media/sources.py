@@ -1,12 +1,15 @@
 """Opening whatever a user calls a picture."""
 
+import base64
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from io import BytesIO, TextIOBase
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Protocol
+from urllib.parse import unquote_to_bytes
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,23 +18,34 @@ from PIL import Image
 from howold.errors import PictureError
 from howold.media import pixels, tiff
 from howold.media.colour import conversion_for
+from howold.media.extra_content import extra_content_of_file, extra_content_of_image
 from howold.media.formats import CAMERA_RAW, CameraRawError, check_size, read_header, unsupported
+from howold.media.members import Member
 from howold.media.picture import WHOLE_DECODE_PIXELS, Picture
-from howold.media.unread import unread_in_file, unread_in_image
 
-Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | NDArray[Any] | Picture
+
+class Tensor(Protocol):
+    """An array of NumPy, PyTorch or any library that NumPy can read from."""
+
+    @property
+    def ndim(self) -> int: ...
+
+    def __array__(self) -> NDArray[Any]: ...
+
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | Tensor | Picture | Member
 
 
 def open_picture(source: Source) -> Picture:
     """Raises PictureError, naming the cause, for a source that holds no readable picture."""
     if isinstance(source, Picture):
         return source
-    if isinstance(source, np.ndarray):
-        return Picture.of(pixels.from_array(source))
+    if is_array(source):
+        return Picture.of(pixels.from_array(_as_numpy(source)))
     if isinstance(source, Image.Image):
         with _decoding():
             return _adopt(source)
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike) and not is_data_url(source):
         with _decoding(), Path(source).open("rb") as file:
             if cause := unsupported(os.fspath(source)):
                 raise PictureError(cause)
@@ -43,17 +57,45 @@ def open_picture(source: Source) -> Picture:
 
 def detached(source: Source) -> Source:
     """The same picture, safe to open later though the caller closes, refills or moves on what it handed over."""
-    if isinstance(source, Picture | str | os.PathLike):
+    if isinstance(source, Picture | Member | str | os.PathLike):
         return source
-    if isinstance(source, np.ndarray):
-        return source.copy()
+    if is_array(source):
+        return _as_numpy(source).copy()
     if isinstance(source, Image.Image):
         with _decoding():
             return _adopt(source, copy=True)
     return _content(source)
 
 
-def _content(source: bytes | bytearray | memoryview | IO[bytes]) -> bytes:
+def is_array(source: object) -> bool:
+    return hasattr(source, "__array__") and hasattr(source, "ndim")
+
+
+def is_data_url(source: object) -> bool:
+    return isinstance(source, str) and re.match(r"(?i)data:([\w.+-]+/[\w.+-]+)?(;[^,;]+)*,", source) is not None
+
+
+def _as_numpy(array: Any) -> NDArray[Any]:
+    if hasattr(array, "detach"):  # a PyTorch tensor may be on a GPU, track gradients, or be bfloat16, which NumPy lacks
+        array = array.detach().cpu()
+        return (array.float() if array.is_floating_point() else array).numpy()
+    return np.asarray(array)
+
+
+def _decode_data_url(url: str) -> bytes:
+    header, _, body = url.partition(",")
+    try:
+        data = unquote_to_bytes(body)
+        return base64.urlsafe_b64decode(data + b"==") if header.lower().endswith(";base64") else data
+    except ValueError as error:
+        raise PictureError(f"the data URL is damaged or cut off ({error})") from error
+
+
+def _content(source: Any) -> bytes:
+    if isinstance(source, Member):
+        return source.read()
+    if isinstance(source, str):
+        return _decode_data_url(source)
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
     if isinstance(source, TextIOBase):
@@ -79,7 +121,7 @@ def _read(stream: IO[bytes]) -> Picture:
     else:
         size = image.size if pixels.orientation(image) < 5 else (image.height, image.width)
         picture = Picture(size, partial(_decode_jpeg, data), to_srgb)
-    picture.unread = unread_in_file(data, image, picture)
+    picture.unread = extra_content_of_file(data, image, picture)
     return picture
 
 
@@ -89,14 +131,13 @@ def _adopt(image: Image.Image, *, copy: bool = False) -> Picture:
     if not header and hasattr(image, "tag_v2") and tiff.is_raw(image.tag_v2):
         raise CameraRawError(CAMERA_RAW)
     picture = Picture.of(image, conversion_for(image, data), copy=copy)
-    picture.unread = unread_in_file(data, header, picture) if header else unread_in_image(image)
+    picture.unread = extra_content_of_file(data, header, picture) if header else extra_content_of_image(image)
     return picture
 
 
 def _file_behind(image: Image.Image) -> tuple[bytes, Image.Image | None]:
     """The content and header of the file whose main picture this is, if they can still be had."""
-    # Once loaded, a format that can have frames keeps its file in `_fp` alone.
-    for origin in filter(None, (getattr(image, name, None) for name in ("fp", "_fp", "filename"))):
+    for origin in filter(None, (getattr(image, name, None) for name in ("fp", "filename"))):
         try:
             if isinstance(origin, str):
                 data = Path(origin).read_bytes() if Path(origin).is_file() else b""

@@ -20,11 +20,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from howold.errors import PictureError
-from howold.media import joins
+from howold.media import concatenated
 from howold.media.colour import Cicp, Conversion, from_cicp, from_profile
 from howold.media.folders import VideoSource
-from howold.media.likeness import is_copy
 from howold.media.picture import Picture
+from howold.media.similarity import is_copy
 from howold.media.sources import open_picture
 
 _MAX_PIXELS = 40_000_000  # 8K has 33 million
@@ -169,7 +169,7 @@ class _Recording:
             self.is_damaged = True
         yield from self._decode(None)
         self.is_cut_off = end < self.stated_seconds - _DURATION_SLACK
-        self._has_second_stream |= joins.has_unread_recording(self._file, self._container.format.name, last_byte)
+        self._has_second_stream |= concatenated.has_unread_recording(self._file, self._container.format.name, last_byte)
 
     def _decode(self, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
         """The frames that are ready, or with None the last ones."""
@@ -209,7 +209,7 @@ def _recordings(source: VideoSource, threads: int) -> Generator[_Recording, None
                 if container.format.name != "mpegts":
                     yield _Recording(container, file, threads)
                     return
-            for part in joins.recordings(file):
+            for part in concatenated.recordings(file):
                 with _opened(part) as container:
                     if container.streams.video:
                         yield _Recording(container, part, threads)

@@ -11,8 +11,8 @@ import numpy as np
 from howold.ages import LEVEL, Answer, Decision
 from howold.datasets import DataSet, Sample
 from howold.models.backend_model import Exchange
+from howold.pipeline.csv_lines import escape_cell
 from howold.pipeline.rows import AGE_COLUMNS, ages_of, rounded
-from howold.pipeline.spreadsheet import spreadsheet_path, spreadsheet_text
 from howold.scoring.run import About, Decisions, Predictions
 
 _LONGEST_REPLY = 2000  # the store has the rest
@@ -98,15 +98,23 @@ def predictions_csv(entries: Sequence[Entry], dataset: DataSet) -> str:
     def labels(sample: Sample) -> list[object]:
         age = "{}-{}".format(*sample.band) if sample.band else sample.age
         texts = [sample.person, *(sample.groups.get(column) for column in groups)]
-        return [age, sample.apparent_age, sample.apparent_std, *map(spreadsheet_text, texts)]
+        return [age, sample.apparent_age, sample.apparent_std, *map(escape_cell, texts)]
 
     writer = csv.writer(text := io.StringIO())
     writer.writerow([*ours, *headings, *_CALL_COLUMNS])
     for entry in entries:
         lacks = "; ".join(own.lack for own in entry.decisions.values() if own.lack)
         for sample, o in zip(dataset.samples, entry.outcomes, strict=True):
-            call = [spreadsheet_text(o.reply), o.rule, spreadsheet_text(o.message or lacks), rounded(o.seconds, 4)]
+            call = [escape_cell(o.reply), o.rule, escape_cell(o.message or lacks), rounded(o.seconds, 4)]
             decisions = [(o.decisions or {}).get(limit) for limit in limits]
-            row = [entry.name, spreadsheet_path(sample.name), o.status, *o.ages, *decisions, *labels(sample), *call]
+            row = [
+                entry.name,
+                escape_cell(sample.name, is_path=True),
+                o.status,
+                *o.ages,
+                *decisions,
+                *labels(sample),
+                *call,
+            ]
             writer.writerow([*row, o.tokens_in, o.tokens_out, rounded(o.cost, 9)])
     return text.getvalue()

@@ -10,7 +10,7 @@ from howold.media.degrade import Degradation
 from howold.models import Settings
 from howold.models.backends.endpoint import OWN_SERVER
 from howold.models.prompts import Prompt, read_prompt
-from howold.pipeline.spreadsheet import spreadsheet_path
+from howold.pipeline.csv_lines import escape_cell
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,9 @@ class Variant:
             self.repeat > 1 and f"repeat {self.repeat}",
             *more,
         ]
-        return spreadsheet_path(model) + (f" [{text}]" if (text := ", ".join(str(m) for m in marks if m)) else "")
+        return escape_cell(model, is_path=True) + (
+            f" [{text}]" if (text := ", ".join(str(m) for m in marks if m)) else ""
+        )
 
     def baseline(self, first: "Variant") -> "Variant | None":
         """The variant that is one step nearer to the first."""

@@ -9,7 +9,7 @@ from itertools import islice
 from PIL import ExifTags, Image
 
 from howold.errors import PictureError
-from howold.media import heif, joins, likeness, pixels, tiff
+from howold.media import concatenated, heif, jpeg, pixels, similarity, tiff
 from howold.media.formats import open_header
 from howold.media.picture import Picture
 
@@ -20,14 +20,13 @@ _MOST_FALSE_STARTS = 4  # each costs a scan of the rest, and a maker's data has 
 _CHEAP_PIXELS = 1_000_000
 # The start of a file, or what marks old QuickTime, Ogg, MPEG-PS and MPEG-TS.
 _VIDEO_MARK = re.compile(
-    rb"(?s)" + joins.FILE_START + rb"|moov\0\0\0.mvhd|OggS\0\x02|\0\0\x01\xba.{8,17}\0\0\x01[\xbb\xe0]"
+    rb"(?s)" + concatenated.FILE_START + rb"|moov\0\0\0.mvhd|OggS\0\x02|\0\0\x01\xba.{8,17}\0\0\x01[\xbb\xe0]"
     rb"|G@[\0\x11].{185}(?:G[@-_\0-\x1f].{186}){4}|G@\0.{189}(?:G[@-_\0-\x1f].{190}){4}"
 )
 _PICTURE_START = re.compile(
     rb"(?s)\xff\xd8\xff[\xc0-\xfe]|\x89PNG\r\n|GIF8[79]a|RIFF.{4}WEBP|II\*\0|MM\0\*|BM.{4}\0{4}..\0\0[(l|]\0\0\0"
     rb"|\0\0\0.ftyp(?:hei|mif1|avif)"
 )
-_JPEG_SEGMENT = re.compile(rb"(?s)\xff([\xc0-\xcf\xda-\xfe])(..)")
 _JPEG_END = re.compile(rb"\xff[\xd8\xd9]")  # its own end, or the start of the next if that is missing
 # How Ultra HDR, ISO 21496, Apple, Google and Samsung announce a gain map, a depth map or a matte.
 _MAP_LABELS = (
@@ -44,7 +43,7 @@ _MAP_LABELS = (
 _MOTION_LABEL = re.compile(rb"""(MotionPhoto|MicroVideo)(=["']|>)1""")
 
 
-def unread_in_file(data: bytes, image: Image.Image, picture: Picture) -> str | None:
+def extra_content_of_file(data: bytes, image: Image.Image, picture: Picture) -> str | None:
     """`image` was opened from `data`, and `picture` is what was read of it. The file's maps join its `layers`."""
     try:
         return next(_further_content(data, image, picture), None)
@@ -52,7 +51,7 @@ def unread_in_file(data: bytes, image: Image.Image, picture: Picture) -> str | N
         return "further content that is damaged"
 
 
-def unread_in_image(image: Image.Image) -> str | None:
+def extra_content_of_image(image: Image.Image) -> str | None:
     """As far as a PIL image tells without its file."""
     if getattr(image, "is_animated", False):
         return {"TIFF": PAGES, "MPO": SECOND_PICTURE, "HEIF": SECOND_PICTURE}.get(image.format or "", FRAMES)
@@ -84,8 +83,10 @@ def _further_content(data: bytes, image: Image.Image, picture: Picture) -> Itera
         if number == _MOST_COMPARED or getattr(other, "is_animated", False) or _is_too_large(other, main_pixels):
             yield SECOND_PICTURE
         if not _is_copy(other, picture, main_pixels):
-            shown = _reduced(picture, likeness.SKETCH_SIDE)
-            if not (any(label in data for label in _MAP_LABELS) and likeness.is_map(pixels.upright_rgb(other), shown)):
+            shown = _reduced(picture, similarity.SKETCH_SIDE)
+            if not (
+                any(label in data for label in _MAP_LABELS) and similarity.is_map(pixels.upright_rgb(other), shown)
+            ):
                 yield SECOND_PICTURE
             picture.layers.append(partial(_decode, data, start))  # a smooth photo can pass for a map
 
@@ -117,11 +118,11 @@ def _is_copy(other: Image.Image, picture: Picture, main_pixels: int) -> bool:
     """Or blank."""
     other_pixels = other.width * other.height
     # A picture of the same size is no preview, and may differ in a small face alone.
-    side = likeness.SKETCH_SIDE * (4 if other_pixels == main_pixels else 1)
+    side = similarity.SKETCH_SIDE * (4 if other_pixels == main_pixels else 1)
     other.draft(None, (2 * side, 2 * side))
     other = pixels.upright_rgb(other)
-    return likeness.is_blank(other) or (
-        other_pixels <= main_pixels and likeness.is_copy(other, _reduced(picture, side), side)
+    return similarity.is_blank(other) or (
+        other_pixels <= main_pixels and similarity.is_copy(other, _reduced(picture, side), side)
     )
 
 
@@ -155,8 +156,6 @@ def _end(data: bytes, start: int, image: Image.Image) -> int:
 
 def _jpeg_end(data: bytes, start: int) -> int:
     # The segments before the pixels are stepped over, since a thumbnail in one has an end marker of its own.
-    place = start + 2
-    while (segment := _JPEG_SEGMENT.search(data, place)) and segment[1] != b"\xda":
-        place = segment.start(2) + max(int.from_bytes(segment[2]), 2)
+    place = max((end for _, _, end in jpeg.segments(data, start)), default=start + 2)
     marker = _JPEG_END.search(data, place)
     return marker.start() if marker else len(data)
