@@ -14,7 +14,7 @@ from benchmarks.reliability import AGES, plot_reliability
 from benchmarks.tables import table
 from howold.ages import BAND_STARTS, Distribution
 from howold.datasets import DataSet, Sample, read_dataset
-from howold.faces.detection import prominence
+from howold.faces.location import prominence
 from howold.scoring.bootstrap import DRAWS, number_people
 
 BANDS = list(pairwise([*BAND_STARTS, math.inf]))

@@ -14,7 +14,7 @@ from benchmarks.scenes import SPOILERS, Portrait, side_by_side
 from benchmarks.tables import table
 from howold.datasets import read_dataset
 from howold.faces.boxes import areas, iou
-from howold.faces.detection import prominence
+from howold.faces.location import prominence
 from howold.media import open_picture
 from howold.parallel import map_list
 

@@ -51,7 +51,7 @@ def measure(ours: Contender, peer: Contender, data: Path, work: Path) -> Iterato
         f"Faces in {', '.join(path.stem for path in photos)}",
         "EXIF, HEIC and MPO files with a false face",
     ]
-    yield table("Detection", ["", "howold", "Peer"], zip(titles, *columns, strict=True))
+    yield table("FaceLocation", ["", "howold", "Peer"], zip(titles, *columns, strict=True))
 
 
 def wider_labels(data: Path) -> dict[Path, list[list[float]]]:

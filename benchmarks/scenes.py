@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
-from howold.faces import Detection, Detector, subject
+from howold.faces import BundledDetector, FaceLocation, main_face
 from howold.media import open_picture
 
 _GREY = (128, 128, 128)
@@ -16,14 +16,14 @@ _GREY = (128, 128, 128)
 @dataclass(frozen=True)
 class Portrait:
     image: Image.Image
-    face: Detection
+    face: FaceLocation
 
     @classmethod
     def of(cls, path: Path) -> "Portrait | None":
         """None unless it shows just one face."""
         picture = open_picture(open_picture(path).fitted(320))
-        faces = Detector().detect(picture)
-        return cls(picture.whole(), subject(faces, picture)) if len(faces) == 1 else None
+        faces = BundledDetector().detect(picture)
+        return cls(picture.whole(), main_face(faces, picture)) if len(faces) == 1 else None
 
     def points(self, *places: complex) -> list[tuple[float, float]]:
         """From places where the eyes are at -0.5 and 0.5, and the mouth is at 1j."""

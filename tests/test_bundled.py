@@ -4,7 +4,7 @@ from conftest import HOPPER, head
 from PIL import Image
 
 from howold.ages import Distribution
-from howold.faces import Detector, Framing
+from howold.faces import BundledDetector, Framing
 from howold.media import open_picture
 from howold.network import BUNDLED, Network
 from tools.weights.widening import OTHER_SOURCES_MARGIN, fit_widening
@@ -63,7 +63,7 @@ def test_an_export_agrees_with_its_source_at_any_size(torch, tmp_path):
 @pytest.fixture
 def pixels():
     picture = open_picture(HOPPER)
-    return np.array(Framing(192, 1.3).crop(picture, Detector().detect(picture)[0].landmarks))
+    return np.array(Framing(192, 1.3).crop(picture, BundledDetector().detect(picture)[0].landmarks))
 
 
 def test_the_bundled_age_network_keeps_the_features_of_the_checkpoint_it_came_from(torch, checkpoints, pixels):
@@ -164,7 +164,7 @@ def test_another_crop_of_a_test_picture_is_kept_out_of_training(torch, data, tmp
 def portrait_scene(false=False):
     from tools.weights.scenes import FACE, Scene
 
-    (face,) = Detector().detect(picture := open_picture(HOPPER))
+    (face,) = BundledDetector().detect(picture := open_picture(HOPPER))
     faces = np.array([(face.box, face.landmarks, 0)], FACE)
     return Scene(HOPPER, faces[:0], faces) if false else Scene(HOPPER, faces), picture
 
@@ -184,7 +184,7 @@ def test_the_labels_of_a_view_follow_its_turns_mirrors_and_covers(torch):
     scene, misses, hidden = portrait_scene(), [], []
     for seed in range(60):
         image, faces = view(*scene, 256, [Image.new("RGB", (256, 256), "green")], np.random.default_rng(seed))
-        for face, seen in zip(faces, Detector().detect(open_picture(image)), strict=False):
+        for face, seen in zip(faces, BundledDetector().detect(open_picture(image)), strict=False):
             misses.append(abs(face["landmarks"] - seen.landmarks).mean() / seen.size)
             hidden.append((face["hidden"], seen.hidden))
     assert len(misses) > 40 and np.quantile(misses, 0.8) < 0.1 and np.corrcoef(*np.array(hidden).T)[0, 1] > 0.6

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from howold.faces import Detection, Framing, boxes
+from howold.faces import FaceLocation, Framing, boxes
 from howold.media import Picture
 
 steps = st.builds(cmath.rect, st.floats(0.3, 7), st.floats(-3.14, 3.14))
@@ -49,7 +49,7 @@ def test_outside_the_picture_is_black():
 def test_a_turned_face_lies_where_the_turned_picture_has_it(quarters):
     image = Image.new("RGB", (90, 60))
     image.paste("white", (10, 20, 40, 30))
-    picture, face = Picture.of(image), Detection((10, 20, 40, 30), Framing(10, 1).landmarks + (10 + 20j), 1)
+    picture, face = Picture.of(image), FaceLocation((10, 20, 40, 30), Framing(10, 1).landmarks + (10 + 20j), 1)
     turned = face.turned(quarters, picture)
     assert turned.box == pytest.approx(picture.turned(quarters).whole().getbbox())
     assert turned.turned(-quarters, picture.turned(quarters)).landmarks == pytest.approx(face.landmarks)

@@ -5,25 +5,25 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from howold.ages import Answer, Point
-from howold.faces import Detection
+from howold.faces import FaceLocation
 from howold.faces.appearance import Appearance
-from howold.faces.track import BEST_FRAMES, Glimpse, Track, Tracker
+from howold.faces.track import BEST_FRAMES, Observation, Track, Tracker
 
 CROP = Image.new("RGB", (1, 1))
 
 
-def glimpse(time, x=500, y=500, size=100, look=0.0, score=1, **fields):
+def observation(time, x=500, y=500, size=100, look=0.0, score=1, **fields):
     """Two looks are about as far apart as their numbers, in features."""
     appearance = Appearance(np.array([np.cos(look), np.sin(look)]), np.ones(1))
-    face = Detection((x, y, x + size, y + size), np.zeros(5, complex), score)
-    return Glimpse(time, (5000, 5000), face, appearance, **fields)
+    face = FaceLocation((x, y, x + size, y + size), np.zeros(5, complex), score)
+    return Observation(time, (5000, 5000), face, appearance, **fields)
 
 
 def tracked(frames):
     """The scores along each track, from the fields of each face in each frame, at three frames a second."""
     tracker, ended = Tracker(), []
     for step, faces in enumerate(frames):
-        ended += tracker.update(step / 3, [glimpse(step / 3, **face) for face in faces])
+        ended += tracker.update(step / 3, [observation(step / 3, **face) for face in faces])
     return [track.path[:, -1].tolist() for track in ended + tracker.tracks]
 
 
@@ -31,12 +31,12 @@ def tracked(frames):
 def test_faces_apart_keep_their_tracks_and_their_best_frames(count, steps, size, random):
     tracker, best = Tracker(), [0] * count
     for step in range(steps):
-        glimpses = []
+        observations = []
         for lane in random.sample(range(count), count):
             x, y = step * size / 2, (lane * 2 + random.uniform(0, 0.3)) * size
-            glimpses.append(glimpse(step / 4, x, y, size, score=lane, crop=CROP, quality=random.random()))
-            best[lane] = max(best[lane], glimpses[-1].quality)
-        assert not tracker.update(step / 4, glimpses)
+            observations.append(observation(step / 4, x, y, size, score=lane, crop=CROP, quality=random.random()))
+            best[lane] = max(best[lane], observations[-1].quality)
+        assert not tracker.update(step / 4, observations)
     assert len(tracker.tracks) == count
     for track in tracker.tracks:
         (lane,) = set(track.path[:, -1])
@@ -70,9 +70,9 @@ def test_small_steps_do_not_add_up_to_another_face():
 )
 def test_the_youngest_stretch_is_one_of_the_answers_and_no_single_slip(ages, youngest):
     answers = [Answer(Point(age)) for age in ages]
-    track = Track(glimpse(0, answer=answers[0]))
+    track = Track(observation(0, answer=answers[0]))
     for step, answer in enumerate(answers[1:], start=1):
-        track.add(glimpse(step / 3, answer=answer))
+        track.add(observation(step / 3, answer=answer))
     (stretch,) = track.stretches
     assert stretch is answers[ages.index(youngest)]
 

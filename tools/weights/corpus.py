@@ -11,7 +11,7 @@ from torch.nn.functional import avg_pool2d, normalize
 
 from howold.datasets import Sample, read_dataset
 from howold.datasets.sampling import sampled
-from howold.faces import Detector, Framing
+from howold.faces import BundledDetector, Framing
 from howold.media import open_picture
 from howold.parallel import map_in_order
 from howold.training.data.cache import Cache
@@ -35,7 +35,7 @@ def faces_of(data: Path, limit: int | None, cache: Cache, reporter: Reporter) ->
 
 def unlabelled_faces(data: Path, limit: int | None) -> list[Face]:
     """The larger faces of WIDER's scenes, for the student to see the teacher's word on."""
-    detector = Detector()
+    detector = BundledDetector()
 
     def faces(path: Path) -> list[Face]:
         return [

@@ -12,7 +12,7 @@ from torch.nn.functional import binary_cross_entropy
 
 from howold.datasets import read_dataset
 from howold.datasets.sampling import stratified_order
-from howold.faces import Detector, boxes
+from howold.faces import BundledDetector, boxes
 from howold.media import open_picture
 from howold.media.fingerprints import Fingerprints, fingerprint
 from howold.models.backend import digest
@@ -75,7 +75,7 @@ def detection_loss(cells: Tensor, wanted: Tensor) -> Tensor:
 def read_scenes(data: Path, limit: int | None, cache: Cache) -> dict[str, list[Scene]]:
     """By their part in `_SHARES`."""
 
-    def detect(paths: Iterable[Path], detector: Detector, key: str = "faces") -> dict[Path, Faces]:
+    def detect(paths: Iterable[Path], detector: BundledDetector, key: str = "faces") -> dict[Path, Faces]:
         paths = list(paths)[:limit]
         return dict(zip(paths, map_list(lambda path: scenes.detected(path, detector, cache, key), paths), strict=True))
 
@@ -87,7 +87,7 @@ def read_scenes(data: Path, limit: int | None, cache: Cache) -> dict[str, list[S
             found.append(Scene(path, np.concatenate([scenes.with_landmarks(known[path], seen), unboxed])))
         return found
 
-    labeller, (covered, plain) = Detector(), scenes.voc_scenes(data)
+    labeller, (covered, plain) = BundledDetector(), scenes.voc_scenes(data)
     tests = Fingerprints(fingerprint(open_picture(path)) for path in scenes.pictures_in(data / "masks" / "images"))
     covered = {path: faces for path, faces in covered.items() if fingerprint(open_picture(path)) not in tests}
     portraits: dict[Path, Faces] = {}
@@ -102,7 +102,7 @@ def read_scenes(data: Path, limit: int | None, cache: Cache) -> dict[str, list[S
 
     # What the detector in hand takes for a face is what it has most to learn from. In a crowd, it may be right.
     clear = {scene.path: scene for scene in faceless + crowds if len(scene.faces) <= _MOST_FACES_BESIDE_LOOKALIKES}
-    suspected = detect(clear, Detector(_LEAST_FALSE_SCORE, thorough=True), sha256(BUNDLED / "detector.onnx"))
+    suspected = detect(clear, BundledDetector(_LEAST_FALSE_SCORE, thorough=True), sha256(BUNDLED / "detector.onnx"))
     false = {path: scenes.apart_from(clear[path].faces, seen) for path, seen in suspected.items()}
     return {
         "scenes": crowds + labelled(plain),

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 from howold.ages import Estimate, Evidence, HeldOut
 from howold.ages.evidence import bounds
 from howold.datasets import DataSet
-from howold.faces import Detection, Detector, Framing, obstacle, subject
+from howold.faces import BundledDetector, FaceLocation, Framing, main_face, quality_issue
 from howold.media import Picture, open_picture
 from howold.media.sources import Source
 from howold.models import Model
@@ -21,14 +21,14 @@ _CLOSE_UP = Framing(side=224, margin=0.85)
 
 def gather_evidence(model: Model, datasets: Sequence[DataSet]) -> Evidence:
     """Held-out photos from a model's own sources flatter it, so each person counts at the worst of several copies."""
-    detector = Detector()
+    detector = BundledDetector()
     photos = [(dataset.source(sample), sample.age) for dataset in datasets for sample in dataset.samples]
 
     def read(path: Source) -> Iterator[Estimate]:
         faces = detector.detect(original := open_picture(path))
         for picture in _copies(original, faces[0]) if len(faces) == 1 else ():  # or the label may be another's
-            face = subject(detector.detect(picture), picture)
-            if face and not obstacle(face, picture):
+            face = main_face(detector.detect(picture), picture)
+            if face and not quality_issue(face, picture):
                 yield model.answer(model.view.crop(picture, face.landmarks)).uncorrected
 
     held = HeldOut("UTKFace, APPA-REAL and All-Age-Faces val, each photo at the worst of seven copies")
@@ -39,7 +39,7 @@ def gather_evidence(model: Model, datasets: Sequence[DataSet]) -> Evidence:
     return Evidence([held])
 
 
-def _copies(picture: Picture, face: Detection) -> Iterator[Picture]:
+def _copies(picture: Picture, face: FaceLocation) -> Iterator[Picture]:
     """As it is, mirrored, compressed, as a grainy grey print, underexposed, at a third of its size, and close up."""
     image, close_up = picture.whole(), _CLOSE_UP.crop(picture, face.landmarks)
     image.save(compressed := BytesIO(), "JPEG", quality=30)

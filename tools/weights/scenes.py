@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from howold.faces import Detector, boxes
+from howold.faces import BundledDetector, boxes
 from howold.media import open_picture
 from howold.media.folders import expand
 from howold.training.data.cache import Cache
@@ -74,7 +74,7 @@ def pictures_in(folder: Path) -> list[Path]:
     return [Path(path) for path in expand(folder) if isinstance(path, str)]
 
 
-def detected(path: Path, detector: Detector, cache: Cache, key: str) -> Faces:
+def detected(path: Path, detector: BundledDetector, cache: Cache, key: str) -> Faces:
     if (stored := cache.get(key := f"{key} {path.resolve()}")) is None:
         rows = [(face.box, face.landmarks, 0) for face in detector.detect(open_picture(path))]
         cache.put([(key, stored := np.array(rows, FACE).tobytes())])

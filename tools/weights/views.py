@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from howold.faces import boxes
 from howold.faces.align import FACE_FRAME
-from howold.faces.detector import SECOND_LOOK
+from howold.faces.bundled import SECOND_LOOK
 from howold.media import Picture
 from tools.weights.covers import cover
 from tools.weights.scenes import Faces, Scene

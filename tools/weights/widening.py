@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from howold.ages import BAND_STARTS, LEVEL, Calibration, Distribution
 from howold.ages.calibration import blur, smoothed
 from howold.datasets import DataSet, Sample
-from howold.faces import Detector, detail, subject
+from howold.faces import BundledDetector, detail, main_face
 from howold.media import Picture, open_picture
 from howold.models import OnnxModel
 from howold.parallel import map_in_order
@@ -34,15 +34,15 @@ class _Reading:
 
 def fit_calibration(model: OnnxModel, datasets: Sequence[DataSet]) -> dict[str, Calibration]:
     """Reads each photo as it is, shrunk and blurred, through the real pipeline, and fits both kinds of age."""
-    detector = Detector()
+    detector = BundledDetector()
     photos = [(dataset.source(sample), sample) for dataset in datasets for sample in dataset.samples]
 
     def read(seed: int) -> list[_Reading]:
         path, sample = photos[seed]
         picture = open_picture(path)
-        face = subject(detector.detect(picture), picture)
+        face = main_face(detector.detect(picture), picture)
         copies = _degraded(picture.whole(), face.size, np.random.default_rng(seed)) if face else []
-        views = [(picture, face), *((copy, subject(detector.detect(copy), copy)) for copy in copies)]
+        views = [(picture, face), *((copy, main_face(detector.detect(copy), copy)) for copy in copies)]
         crops = [model.view.crop(picture, face.landmarks) for picture, face in views if face]
         answers = zip(map(model.uncalibrated, crops), map(detail, crops), strict=True)
         return [_Reading(sample, answer.real, answer.apparent, sharpness) for answer, sharpness in answers]  # type: ignore[arg-type]

@@ -1,9 +1,15 @@
-"""Option types that the commands share."""
+"""Options and option types that the commands share."""
 
 from collections.abc import Callable
 
+import click
+
 from howold.ages import AGE_COUNT
 from howold.ages.shares import read_share
+
+detector_option = click.option(
+    "--detector", metavar="FILE", help="Find faces with this YuNet ONNX file instead of the bundled detector."
+)
 
 
 def age_limit(text: str) -> int:  # Click shows this name in the help

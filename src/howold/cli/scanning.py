@@ -13,7 +13,7 @@ from howold.ages import FALSE_ACCEPT_RATE, Status
 from howold.cli.drawings import Drawings
 from howold.cli.model_options import Command, one_model_options
 from howold.cli.on_cluster import run_on_cluster
-from howold.cli.options import share
+from howold.cli.options import detector_option, share
 from howold.cli.output import FORMATS, choose_format, open_output
 from howold.cli.progress import Skipped
 from howold.cli.styles import Styles
@@ -58,6 +58,7 @@ _OPTIONS = [
     click.option("--workers", type=click.IntRange(1), show_default="all cores", help="Pictures to work on at once."),
     click.option("--ray", metavar="ADDRESS", help="Join this running Ray cluster (auto or HOST:PORT) and work there."),
     click.option("--part-size", type=click.IntRange(1), default=250, help="With --ray, pictures to a file, roughly."),
+    detector_option,
     one_model_options,
 ]
 

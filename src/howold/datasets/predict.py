@@ -10,7 +10,7 @@ from PIL import Image
 from howold.ages import Answer, Status
 from howold.datasets.dataset import DataSet, Sample
 from howold.errors import PictureError
-from howold.faces import Detection, Detector, Framing, obstacle, subject
+from howold.faces import BundledDetector, FaceLocation, Framing, main_face, quality_issue
 from howold.faces.align import WHOLE_PICTURE_SIDE
 from howold.media import Picture, open_picture
 from howold.media.degrade import Degradation
@@ -37,11 +37,11 @@ class Portrait:
     """
 
     def __init__(
-        self, dataset: DataSet, sample: Sample, detector: Detector | None, degradation: Degradation | None = None
+        self, dataset: DataSet, sample: Sample, detector: BundledDetector | None, degradation: Degradation | None = None
     ) -> None:
         self.sample, self._dataset, self._detector, self._degradation = sample, dataset, detector, degradation
         self._picture: Picture | None = None
-        self._faces: list[Detection] | None = None
+        self._faces: list[FaceLocation] | None = None
         self._lock = threading.RLock()
 
     def picture(self) -> Picture:
@@ -53,8 +53,8 @@ class Portrait:
                 self._picture = picture
             return self._picture
 
-    def face(self) -> Detection | None:
-        return subject(self._all_faces(), self.picture())
+    def face(self) -> FaceLocation | None:
+        return main_face(self._all_faces(), self.picture())
 
     def crop(self, view: Framing) -> Image.Image | None:
         """Returns what a model with that view is shown, or None if it needs a face and there is none."""
@@ -62,7 +62,7 @@ class Portrait:
             return view.crop(self.picture(), face.landmarks, only_face=len(self._all_faces()) == 1)
         return self.picture().fitted(WHOLE_PICTURE_SIDE) if view.whole else None
 
-    def _all_faces(self) -> list[Detection]:
+    def _all_faces(self) -> list[FaceLocation]:
         with self._lock:
             if self._faces is None:
                 self._faces = self._detector.detect(self.picture()) if self._detector else []
@@ -79,7 +79,7 @@ class Prediction:
     reason: str | None = None
     """Why there is no age."""
     answer: Answer | None = None
-    face: Detection | None = None
+    face: FaceLocation | None = None
     obstacle: str | None = None
     """Why the face is unfit for an age check, if it is."""
     fingerprint: bytes = b""
@@ -91,7 +91,7 @@ class Prediction:
 
 
 def predict(
-    model: ModelLike, dataset: DataSet, *, detector: Detector | None = None, exclude: Fingerprints | None = None
+    model: ModelLike, dataset: DataSet, *, detector: BundledDetector | None = None, exclude: Fingerprints | None = None
 ) -> Iterator[Prediction]:
     """Shows a model the large central face of each sample, on all cores.
 
@@ -108,7 +108,7 @@ def predict(
         StoppedError: if the model can answer no more, as when the spending cap is reached.
     """
     model = as_model(model)
-    detector = detector or Detector(device=model.detector_device)
+    detector = detector or BundledDetector(device=model.detector_device)
     requests = ((model, Portrait(dataset, sample, detector)) for sample in dataset.samples)
     return track(predict_each(model, requests, exclude=exclude), len(dataset.samples), "Predicting")
 
@@ -148,5 +148,5 @@ def predict_one(model: Model, portrait: Portrait, exclude: Fingerprints | None =
         answer = model.answer(crop)
         seconds = time.perf_counter() - start
     reason = None if answer.status == Status.OK else answer.message or f"the reply was {answer.status}"
-    unfit = obstacle(face, portrait.picture()) if face else NO_FACE
+    unfit = quality_issue(face, portrait.picture()) if face else NO_FACE
     return Prediction(sample, answer.status.value, reason, answer, face, unfit, mark, seconds, tuple(calls))

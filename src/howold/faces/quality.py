@@ -4,27 +4,28 @@ import numpy as np
 from PIL import Image
 
 from howold.faces.align import FACE_FRAME
-from howold.faces.detection import Detection
+from howold.faces.location import FaceLocation
 from howold.media import Picture
 
 MIN_SIZE = 24  # below this, children start to be read as adults
+TOO_SMALL = "the face is too small"
 _SIDE, _LAG = 96, 3
 _MOST_HIDDEN, _MOST_OUTSIDE = 0.25, 0.22
 _WHOLE_FACE = (np.linspace(0.15, 0.85, 8) + 1j * np.linspace(0.03, 0.97, 12)[:, None]).ravel()
 
 
-def obstacle(face: Detection, picture: Picture) -> str | None:
-    """Why a face is unfit for an age check, if it is: the evidence for checks comes from whole, bare faces."""
-    if face.score is None:
-        return "no face was detected, so the whole picture was taken as one"
+def quality_issue(face: FaceLocation, picture: Picture) -> str | None:
+    """Returns why a face is unfit for an age check, if it is: the evidence for checks comes from whole, bare faces."""
+    if face.doubt:
+        return face.doubt
     if face.size < MIN_SIZE:
-        return "the face is too small"
+        return TOO_SMALL
     if _share_outside(face, picture) > _MOST_OUTSIDE:
         return "too much of the face is cut off"
     return "too much of the face is covered" if face.hidden > _MOST_HIDDEN else None
 
 
-def _share_outside(face: Detection, picture: Picture) -> float:
+def _share_outside(face: FaceLocation, picture: Picture) -> float:
     step, origin = FACE_FRAME.place(face.landmarks)
     points = origin + step * _WHOLE_FACE - complex(picture.width, picture.height) / 2
     return float(((abs(points.real) > picture.width / 2) | (abs(points.imag) > picture.height / 2)).mean())

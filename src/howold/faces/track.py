@@ -17,7 +17,7 @@ from PIL import Image
 from howold.ages import Answer
 from howold.faces import boxes
 from howold.faces.appearance import Appearance
-from howold.faces.detection import Detection
+from howold.faces.location import FaceLocation
 
 BEST_FRAMES = 5
 STRETCH_FRAMES = 3
@@ -42,12 +42,12 @@ _COST, _COST_PER_STEP, _COST_AT_EDGE = 0.46, 0.72, 0.3
 _CLEAR_LEAD = 0.04  # over every rival match
 
 
-class Glimpse(NamedTuple):
+class Observation(NamedTuple):
     """One face in one frame."""
 
     time: float
     frame_size: tuple[int, int]
-    face: Detection
+    face: FaceLocation
     appearance: Appearance
     is_suspect: bool = False
     crop: Image.Image | None = None
@@ -55,7 +55,7 @@ class Glimpse(NamedTuple):
     quality: float = 0
     answer: Answer | None = None
     """From this frame alone, where that was asked."""
-    obstacle: str | None = None
+    quality_issue: str | None = None
 
     @property
     def centre(self) -> complex:
@@ -71,8 +71,8 @@ class Glimpse(NamedTuple):
 class Track:
     """Keeps every box, packed, but only a few crops: the best of each stretch of time."""
 
-    def __init__(self, first: Glimpse) -> None:
-        self.best: list[Glimpse] = []
+    def __init__(self, first: Observation) -> None:
+        self.best: list[Observation] = []
         self.last = first
         self.is_suspect = True
         """Whether no frame has shown it clearly enough to count as a face."""
@@ -81,50 +81,52 @@ class Track:
         self._remembered = deque([first._replace(crop=None)], _REMEMBERED)
         self._steps = deque[NDArray[np.float64]](maxlen=_REMEMBERED - 1)
         self._usual_step = _FIRST_STEP
-        """How much the appearance changes from one remembered glimpse to the next."""
+        """How much the appearance changes from one remembered observation to the next."""
         self._answers = deque[Answer](maxlen=STRETCH_FRAMES)
         self._youngest: Answer | None = None
         self.add(first)
 
-    def add(self, glimpse: Glimpse) -> None:
-        seconds = max(glimpse.time - self.last.time, _LEAST_VELOCITY_SECONDS)
-        self._velocity = (glimpse.centre - self.last.centre) / seconds
-        self.last = glimpse
-        self.is_suspect &= glimpse.is_suspect
-        self._path.extend((glimpse.time, *glimpse.face.box, glimpse.face.score or 0))
-        if glimpse.time - self._remembered[-1].time >= _REMEMBER_EVERY_SECONDS:
-            self._remember(glimpse)
-        if glimpse.crop:
-            self._keep_best(glimpse)
-        if glimpse.answer:
-            self._keep_youngest(glimpse.answer)
+    def add(self, observation: Observation) -> None:
+        seconds = max(observation.time - self.last.time, _LEAST_VELOCITY_SECONDS)
+        self._velocity = (observation.centre - self.last.centre) / seconds
+        self.last = observation
+        self.is_suspect &= observation.is_suspect
+        self._path.extend((observation.time, *observation.face.box, observation.face.score or 0))
+        if observation.time - self._remembered[-1].time >= _REMEMBER_EVERY_SECONDS:
+            self._remember(observation)
+        if observation.crop:
+            self._keep_best(observation)
+        if observation.answer:
+            self._keep_youngest(observation.answer)
 
-    def cost(self, glimpse: Glimpse, previous_time: float) -> float:
-        """How poorly the glimpse would continue this track; infinite if it may be someone else.
+    def cost(self, observation: Observation, previous_time: float) -> float:
+        """How poorly the observation would continue this track; infinite if it may be someone else.
 
-        `previous_time` is that of the sampled frame before the glimpse's own.
+        `previous_time` is that of the sampled frame before the observation's own.
         """
-        expected = self.last.centre + self._velocity * (glimpse.time - self.last.time)
-        if (surprise := self._surprise(glimpse, expected)) > _FURTHEST:
+        expected = self.last.centre + self._velocity * (observation.time - self.last.time)
+        if (surprise := self._surprise(observation, expected)) > _FURTHEST:
             return math.inf
         known = [*self._remembered, self.last]
-        distances = np.array([glimpse.appearance.distances(old.appearance) for old in known])
+        distances = np.array([observation.appearance.distances(old.appearance) for old in known])
         # In a dissolve each frame is like the last, but the face drifts further than its small steps explain.
-        comparable = distances[[old.cut_sides == glimpse.cut_sides for old in known]]
+        comparable = distances[[old.cut_sides == observation.cut_sides for old in known]]
         if (comparable > _DRIFT + _DRIFT_PER_STEP * self._usual_step).any():
             return math.inf
         cost = float((distances @ _WEIGHTS).min()) + _SURPRISE_PRICE * min(surprise, _MOST_SURPRISE)
-        width, height = glimpse.frame_size
+        width, height = observation.frame_size
         if self.last.time < previous_time or not (0 < expected.real < width and 0 < expected.imag < height):
             limit = _COST_AFTER_ABSENCE  # it was out of sight, or on its way out, so anyone could have taken its place
         else:
             limit = _COST + _COST_PER_STEP * float(self._usual_step @ _WEIGHTS)
-            limit += _COST_AT_EDGE * (glimpse.cut_sides != self.last.cut_sides)  # a face looks different when cut off
+            limit += _COST_AT_EDGE * (
+                observation.cut_sides != self.last.cut_sides
+            )  # a face looks different when cut off
         return cost if cost < limit else math.inf
 
     @property
     def path(self) -> NDArray[np.float64]:
-        """A row of time, left, top, right, bottom and score for each glimpse."""
+        """A row of time, left, top, right, bottom and score for each observation."""
         return np.array(self._path).reshape(-1, 6)
 
     @property
@@ -132,21 +134,21 @@ class Track:
         """The median answer of the youngest `STRETCH_FRAMES` frames in a row, or a shorter track's youngest answer."""
         return (self._youngest,) if self._youngest else tuple(sorted(self._answers, key=_age)[:1])
 
-    def _surprise(self, glimpse: Glimpse, expected: complex) -> float:
-        miss = min(abs(glimpse.centre - expected), _STOPPING * abs(glimpse.centre - self.last.centre))
-        before, after = self.last.face.size, glimpse.face.size
+    def _surprise(self, observation: Observation, expected: complex) -> float:
+        miss = min(abs(observation.centre - expected), _STOPPING * abs(observation.centre - self.last.centre))
+        before, after = self.last.face.size, observation.face.size
         return miss / math.sqrt(before * after) + abs(math.log(after / before))
 
-    def _remember(self, glimpse: Glimpse) -> None:
-        self._steps.append(glimpse.appearance.distances(self._remembered[-1].appearance))
+    def _remember(self, observation: Observation) -> None:
+        self._steps.append(observation.appearance.distances(self._remembered[-1].appearance))
         self._usual_step = np.median([_FIRST_STEP, *self._steps], axis=0)
-        self._remembered.append(glimpse._replace(crop=None))
+        self._remembered.append(observation._replace(crop=None))
 
-    def _keep_best(self, glimpse: Glimpse) -> None:
-        self.best.append(glimpse)
+    def _keep_best(self, observation: Observation) -> None:
+        self.best.append(observation)
         if len(self.best) > BEST_FRAMES:
             closest = min(pairwise(self.best), key=lambda pair: pair[1].time - pair[0].time)
-            worse = min(closest, key=lambda kept: (not kept.obstacle, kept.quality))
+            worse = min(closest, key=lambda kept: (not kept.quality_issue, kept.quality))
             self.best = [kept for kept in self.best if kept is not worse]
 
     def _keep_youngest(self, answer: Answer) -> None:
@@ -166,11 +168,11 @@ class Tracker:
         self.tracks = [track for track in self.tracks if track not in ended]
         return ended
 
-    def update(self, time: float, glimpses: Sequence[Glimpse]) -> list[Track]:
-        """Gives each glimpse to the track that it clearly continues or a new one, and returns the tracks now lost."""
-        pairs = product(self.tracks, glimpses)
-        costs = np.reshape([track.cost(one, self._time) for track, one in pairs], (len(self.tracks), len(glimpses)))
-        unmatched = dict(enumerate(glimpses))
+    def update(self, time: float, observations: Sequence[Observation]) -> list[Track]:
+        """Gives each observation to the track that it clearly continues or to a new one. Returns the lost tracks."""
+        pairs = product(self.tracks, observations)
+        costs = np.reshape([track.cost(one, self._time) for track, one in pairs], (len(self.tracks), len(observations)))
+        unmatched = dict(enumerate(observations))
         for old, new in _clear_matches(costs):
             self.tracks[old].add(unmatched.pop(new))
             costs[old] = costs[:, new] = math.inf
@@ -196,7 +198,7 @@ def _age(answer: Answer) -> float:
     return answer.real.age or 0
 
 
-def frontality(face: Detection) -> float:
+def frontality(face: FaceLocation) -> float:
     """1 for a face that looks at the camera, falling as the nose leaves the middle of the eyes."""
     left_eye, right_eye, nose = face.landmarks[:3]
     across = right_eye - left_eye

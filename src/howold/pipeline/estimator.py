@@ -7,12 +7,15 @@ from threading import Event
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from howold.ages import FALSE_ACCEPT_RATE, LEVEL
 from howold.ages.distribution import check_level
 from howold.ages.evidence import check_limit
-from howold.errors import HowoldError, PictureError
-from howold.faces import MIN_SCORE, MIN_SIZE, Detection, Detector, boxes, obstacle, subject
+from howold.errors import DataError, HowoldError, PictureError
+from howold.faces import MIN_SIZE, DetectorLike, FaceLocation, load_detector, main_face, quality_issue
+from howold.faces.boxes import centre
+from howold.faces.detection import Detection, locate, pair_up
 from howold.media import Picture, Source, detached, open_picture
 from howold.media.folders import OnSkip, Sources, Unreadable, VideoSource, expand, holds_video, is_folder, path_of
 from howold.models import DEFAULT, ModelLike, load_model
@@ -30,9 +33,10 @@ class Estimator:
 
     Args:
         model: "default", the path of a model file, "BACKEND:NAME", or what `load_model` gave.
+        detector: the path of a YuNet ONNX file, a `Detector` or a function; by default the bundled detector.
         level: the chance with which `Face.interval` holds the true age.
         min_size: a face smaller than this many pixels (the square root of its box's area) is counted, not judged.
-        min_score: the least detector confidence that counts as a face.
+        min_score: the least detector confidence that counts as a face; by default 0.6.
         thorough: also search for faces that are small for their picture, or unclear. Slower; age checks need it.
         cropped: each picture is one face, so give it an age even if the detector sees none. Videos ignore it.
         fps: how many frames of each second of video to look at, besides those at its cuts.
@@ -43,9 +47,10 @@ class Estimator:
         self,
         model: ModelLike = DEFAULT,
         *,
+        detector: DetectorLike = None,
         level: float = LEVEL,
         min_size: float = MIN_SIZE,
-        min_score: float = MIN_SCORE,
+        min_score: float | None = None,
         thorough: bool = False,
         cropped: bool = False,
         fps: float = FPS,
@@ -58,22 +63,38 @@ class Estimator:
             raise ValueError(f"fps must be above 0, not {fps}")
         self.level, self.min_size, self.cropped, self.thorough, self.fps = level, min_size, cropped, thorough, fps
         self.model = load_model(model, **settings)
-        self._detector = Detector(min_score, thorough=thorough, device=self.model.detector_device)
+        self.detector = load_detector(
+            detector, min_score=min_score, thorough=thorough, device=self.model.detector_device
+        )
 
-    def estimate(self, source: Source) -> Result:
-        """The faces in one picture: a path, bytes, a binary file, a PIL image or an RGB array.
+    def estimate(self, source: Source, *, boxes: ArrayLike | None = None, landmarks: ArrayLike | None = None) -> Result:
+        """Returns the faces in one picture, largest first, or the people in a video.
 
-        A video gives its people. Raises PictureError if it cannot be read.
+        Args:
+            source: A path, bytes, a binary file, a PIL image or an RGB array.
+            boxes: The (x, y, width, height) of each face, in pixels of the upright picture. Only these faces are
+                judged, in this order. The detector finds their landmarks.
+            landmarks: Five (x, y) points for each face, as in `Detection`. With them the bundled detector is not used.
+
+        Raises:
+            PictureError: if the source cannot be read.
+            DataError: if the boxes or landmarks cannot be right.
         """
+        given = None if boxes is None and landmarks is None else pair_up(boxes, landmarks)
         if is_folder(source):
             raise PictureError(f"{path_of(source)} is a folder; Estimator.stream reads folders")
         if hasattr(source, "read") or isinstance(source, bytearray | memoryview):
             source = detached(source)  # as bytes, whose start tells a video from a picture
+        if given is not None and (self.cropped or holds_video(source)):
+            raise DataError("boxes and landmarks cannot go with a video, or with cropped=True")
         if holds_video(source):
             return self.estimate_video(source)
         try:
             with second_core(works_alone()):
-                return self._estimate(source, workers=self.model.concurrency)
+                if given is None:
+                    return self._estimate(source, workers=self.model.concurrency)
+                has_landmarks = landmarks is not None or (bool(given) and all(f.landmarks is not None for f in given))
+                return self._estimate_given(source, given, search=not (has_landmarks and self.detector.is_default))
         except PictureError as error:
             if path := path_of(source):
                 error.add_note(f"The file is {path}")
@@ -104,9 +125,9 @@ class Estimator:
 
         return map_in_order(partial(self._attempt, workers, stop, alone=alone), inputs, workers, interrupt=interrupt)
 
-    def find_faces(self, picture: Picture) -> list[Detection]:
+    def find_faces(self, picture: Picture) -> list[FaceLocation]:
         """Those that would be judged, with no call to the model."""
-        return [face for face in self._wanted(self._detector.detect(picture), picture) if face.size >= self.min_size]
+        return [face for face in self._wanted(self.detector.detect(picture), picture) if face.size >= self.min_size]
 
     def attempt(self, source: Source) -> Result:
         """One input as `stream` treats it, but on one core, for callers that spread the work themselves."""
@@ -127,48 +148,70 @@ class Estimator:
             from howold.pipeline.people import PeopleFinder
         except HowoldError as error:  # the extra is missing, which must not stop the pictures beside it
             raise PictureError(str(error)) from error
-        finder = PeopleFinder(self._detector, self.model, self.level, self.min_size, self.thorough, self.fps)
+        finder = PeopleFinder(self.detector, self.model, self.level, self.min_size, self.thorough, self.fps)
         return finder.find(source, workers, stop)
 
     def _estimate(self, source: Source, workers: int | None) -> Result:
         picture = open_picture(source)
-        found, suspects = self._detector.search(picture, workers)
+        found, suspects = self.detector.search(picture, workers)
         wanted = self._wanted(found, picture)
-        skipped = [(face, Skip.SMALL) for face in wanted if face.size < self.min_size]
-        skipped += [(face, Skip.OTHER) for face in found if self.cropped and face is not wanted[0]]
-        skipped += [(face, Skip.SUSPECTED) for face in suspects]
+        others = [face for face in found if self.cropped and face is not wanted[0]]
+        result = self._result(source, picture, wanted, others, suspects, workers, only_face=len(found) < 2)
+        result.unread = picture.unread or self._hidden_face(picture, found + suspects, workers)
+        return result
+
+    def _estimate_given(self, source: Source, given: list[Detection], *, search: bool) -> Result:
+        """Without `search` no detector runs, and the given faces are taken to be all that there are."""
+        picture, workers = open_picture(source), self.model.concurrency
+        if not search:
+            return self._result(source, picture, [locate(face, picture) for face in given], [], [], workers)
+        (faces, suspects), others = self.detector.complete(picture, given, workers)
+        result = self._result(source, picture, faces, others, suspects, workers)
+        result.unread = picture.unread or self._hidden_face(picture, faces + others + suspects, workers)
+        return result
+
+    def _result(
+        self,
+        source: Source,
+        picture: Picture,
+        wanted: list[FaceLocation],
+        others: list[FaceLocation],
+        suspects: list[FaceLocation],
+        workers: int | None,
+        *,
+        only_face: bool = False,
+    ) -> Result:
+        large = [face for face in wanted if face.size >= self.min_size]
+        small = [face for face in wanted if face.size < self.min_size]
+        skipped = {Skip.SMALL: small, Skip.OTHER: others, Skip.SUSPECTED: suspects}
         return Result(
-            map_list(
-                partial(self._judge, picture, only_face=len(found) < 2),
-                [face for face in wanted if face.size >= self.min_size],
-                workers,
-            ),
+            map_list(partial(self._judge, picture, only_face=only_face), large, workers),
             file=path_of(source),
-            skipped=[Skipped(Box.around(*face.box), cause) for face, cause in skipped],
-            unread=picture.unread or self._hidden_face(picture, found + suspects, workers),
+            skipped=[Skipped(Box.around(*face.box), cause) for cause, faces in skipped.items() for face in faces],
+            unread=picture.unread,
             thorough=self.thorough,
         )
 
-    def _hidden_face(self, picture: Picture, seen: list[Detection], workers: int | None) -> str | None:
+    def _hidden_face(self, picture: Picture, seen: list[FaceLocation], workers: int | None) -> str | None:
         for decode in picture.layers if self.thorough else ():
             layer = Picture.of_rgb(decode())
-            for face in self._detector.detect(layer, workers):
+            for face in self.detector.detect(layer, workers):
                 if not any(abs(_place(face, layer) - _place(known, picture)) < _SAME_PLACE for known in seen):
                     return "a face under transparent pixels or in a map"
         return None
 
-    def _wanted(self, found: list[Detection], picture: Picture) -> list[Detection]:
-        return [subject(found, picture) or Detection.filling(picture)] if self.cropped else found
+    def _wanted(self, found: list[FaceLocation], picture: Picture) -> list[FaceLocation]:
+        return [main_face(found, picture) or FaceLocation.filling(picture)] if self.cropped else found
 
-    def _judge(self, picture: Picture, face: Detection, *, only_face: bool) -> Face:
+    def _judge(self, picture: Picture, face: FaceLocation, *, only_face: bool) -> Face:
         answer = self.model.answer(self.model.view.crop(picture, face.landmarks, only_face=only_face))
-        return Face(Box.around(*face.box), face.score, answer, self.level, obstacle(face, picture))
+        return Face(Box.around(*face.box), face.score, answer, self.level, quality_issue(face, picture))
 
 
-def _place(face: Detection, picture: Picture) -> complex:
+def _place(face: FaceLocation, picture: Picture) -> complex:
     """Its distance from the centre and its size, as shares of the picture, since a layer may be stored turned."""
     whole = complex(picture.width, picture.height)
-    return complex(abs(boxes.centre(np.array(face.box)) - whole / 2), face.size) / abs(whole)
+    return complex(abs(centre(np.array(face.box)) - whole / 2), face.size) / abs(whole)
 
 
 def _detach(source: Source | Unreadable) -> Source | Unreadable:
@@ -178,9 +221,19 @@ def _detach(source: Source | Unreadable) -> Source | Unreadable:
         return Unreadable(None, str(error))
 
 
-def estimate(source: Source, model: ModelLike = DEFAULT, **options: Any) -> Result:
-    """The faces in one picture, largest first, or the people in a video. Takes the options of `Estimator`."""
-    return Estimator(model, **options).estimate(source)
+def estimate(
+    source: Source,
+    model: ModelLike = DEFAULT,
+    *,
+    boxes: ArrayLike | None = None,
+    landmarks: ArrayLike | None = None,
+    **options: Any,
+) -> Result:
+    """The faces in one picture, largest first, or the people in a video. Takes the options of `Estimator`.
+
+    `boxes` and `landmarks` say where the faces are, as for `Estimator.estimate`.
+    """
+    return Estimator(model, **options).estimate(source, boxes=boxes, landmarks=landmarks)
 
 
 def check(
@@ -193,7 +246,7 @@ def check(
 ) -> Check:
     """Whether everyone in one picture or video is `over` years old or older. The result is true only if so.
 
-    Of people in the five years under that limit, at most `false_accept_rate` pass. Takes the options of `Estimator`.
+    Of people in the five years under that limit, at most `false_accept_rate` pass. Takes the options of `estimate`.
     """
     check_limit(over, false_accept_rate)
     if "thorough" in options:

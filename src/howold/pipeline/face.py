@@ -31,10 +31,10 @@ class Face:
 
     box: Box
     score: float | None
-    """The detector's confidence, 0 to 1; None for a `cropped` picture in which it saw no face."""
+    """The detector's confidence, 0 to 1; None if it gives none, or if the face was given or assumed."""
     answer: Answer
     level: float = LEVEL
-    obstacle: str | None = None
+    quality_issue: str | None = None
     """What keeps it from an age check, such as "too much of the face is covered". Its age is a guess from the rest."""
 
     @property
@@ -90,7 +90,7 @@ class Face:
     def ruling(self, age: float, false_accept_rate: float = FALSE_ACCEPT_RATE) -> Ruling:
         """The decision, with its reason."""
         ruling = self.answer.ruling(age, false_accept_rate)
-        return Ruling(Decision.UNDETERMINED, self.obstacle) if self.obstacle else ruling
+        return Ruling(Decision.UNDETERMINED, self.quality_issue) if self.quality_issue else ruling
 
     def __repr__(self) -> str:
         parts = [

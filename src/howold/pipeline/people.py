@@ -9,17 +9,18 @@ from threading import Event
 
 from howold.ages.pooling import pooled
 from howold.errors import needs_extra
-from howold.faces import Detection, Detector, detail, obstacle
+from howold.faces import FaceFinder, FaceLocation, detail, quality_issue
 from howold.faces.appearance import Appearance
-from howold.faces.track import Glimpse, Track, Tracker, frontality
+from howold.faces.track import Observation, Track, Tracker, frontality
 from howold.media import Picture
 from howold.media.folders import VideoSource, path_of
 from howold.media.shots import Change, Sample, samples
 from howold.models import Model
-from howold.models.onnx_model import OnnxModel, bundled_model
+from howold.models.onnx_model import OnnxModel
 from howold.parallel import map_in_order, usable_cores
 from howold.pipeline.face import Box, Person
 from howold.pipeline.result import Result, Skip, Skipped
+from howold.pipeline.screening import screening_model
 
 with needs_extra("video"):
     from howold.media.video import open_video
@@ -33,7 +34,7 @@ _LEAST_QUALITY = 1e-3
 class _Scan:
     time: float
     changes: list[Change]
-    glimpses: list[Glimpse]
+    observations: list[Observation]
 
     def cuts_off(self, track: Track) -> bool:
         shares = [edge / side for edge, side in zip(track.last.face.box, track.last.frame_size * 2, strict=True)]
@@ -42,7 +43,7 @@ class _Scan:
 
 @dataclass(frozen=True)
 class PeopleFinder:
-    detector: Detector
+    detector: FaceFinder
     model: Model
     level: float
     min_size: float
@@ -51,8 +52,7 @@ class PeopleFinder:
 
     @cached_property
     def screener(self) -> OnnxModel:
-        """The bundled model, whichever one judges, because it sees every sampled face."""
-        return bundled_model(self.model.detector_device)
+        return screening_model(self.model)
 
     def find(self, source: VideoSource, workers: int | None, stop: Event) -> Result:
         threads = min(workers or usable_cores(), _MOST_THREADS)
@@ -78,35 +78,35 @@ class PeopleFinder:
         long_side = max(picture.width, picture.height)
         image, scale = picture.reduced(1 if self.thorough else math.ceil(long_side / _QUICK_SIDE))
         faces, suspects = self.detector.search(Picture.of(image))
-        glimpses = [
-            self._glimpse(sample.frame.time, _enlarged(face, scale, picture), picture, is_suspect=number >= len(faces))
+        observations = [
+            self._observe(sample.frame.time, _enlarged(face, scale, picture), picture, is_suspect=number >= len(faces))
             for number, face in enumerate(faces + suspects)
         ]
-        return _Scan(sample.frame.time, sample.changes, glimpses)
+        return _Scan(sample.frame.time, sample.changes, observations)
 
-    def _glimpse(self, time: float, face: Detection, picture: Picture, *, is_suspect: bool) -> Glimpse:
+    def _observe(self, time: float, face: FaceLocation, picture: Picture, *, is_suspect: bool) -> Observation:
         screened = self.screener.view.crop(picture, face.landmarks)
         appearance = Appearance.of(screened, self.screener.features(screened))
-        glimpse = Glimpse(time, (picture.width, picture.height), face, appearance, is_suspect)
+        observation = Observation(time, (picture.width, picture.height), face, appearance, is_suspect)
         if is_suspect or face.size < self.min_size:
-            return glimpse
+            return observation
         crop = screened if self.model.view == self.screener.view else self.model.view.crop(picture, face.landmarks)
         # A covered face scores lower, a small, dark or blurred one has less detail, and a profile hides half.
-        quality = (face.score or 0) ** 4 * detail(crop) * frontality(face)
+        quality = (1 if face.score is None else face.score) ** 4 * detail(crop) * frontality(face)
         answer = self.screener.answer(screened) if self.thorough else None
-        quality, unfit = max(quality, _LEAST_QUALITY), obstacle(face, picture)
-        return glimpse._replace(crop=crop, quality=quality, answer=answer, obstacle=unfit)
+        quality, unfit = max(quality, _LEAST_QUALITY), quality_issue(face, picture)
+        return observation._replace(crop=crop, quality=quality, answer=answer, quality_issue=unfit)
 
     def _judge(self, stop: Event, track: Track) -> Person | Skipped:
         """By its frames that show the whole face, if it has any."""
-        frames = [glimpse for glimpse in track.best if not glimpse.obstacle] or track.best
+        frames = [observation for observation in track.best if not observation.quality_issue] or track.best
         asked = [(self.model.answer(g.crop), g.quality) for g in frames if g.crop and not stop.is_set()]
         if not asked:
             cause = Skip.SUSPECTED if track.is_suspect else Skip.SMALL
             return Skipped(Box.around(*track.last.face.box), cause, track.last.time)
-        best, answer = max(frames, key=lambda glimpse: glimpse.quality), pooled(*zip(*asked, strict=True))
+        best, answer = max(frames, key=lambda observation: observation.quality), pooled(*zip(*asked, strict=True))
         box, score = Box.around(*best.face.box), best.face.score
-        unfit = best.obstacle or answer.message  # a provider's filter is likeliest to block the frames of a child
+        unfit = best.quality_issue or answer.message  # a provider's filter is likeliest to block the frames of a child
         return Person(box, score, answer, self.level, unfit, path=track.path, stretches=track.stretches)
 
 
@@ -115,11 +115,11 @@ def _tracks(scans: Iterable[_Scan]) -> Iterator[Track]:
     tracker = Tracker()
     for scan in scans:
         yield from tracker.end(scan.cuts_off)
-        yield from tracker.update(scan.time, scan.glimpses)
+        yield from tracker.update(scan.time, scan.observations)
     yield from tracker.tracks
 
 
-def _enlarged(face: Detection, scale: int, picture: Picture) -> Detection:
+def _enlarged(face: FaceLocation, scale: int, picture: Picture) -> FaceLocation:
     left, top, right, bottom = (edge * scale for edge in face.box)
     box = left, top, min(right, picture.width), min(bottom, picture.height)
     return replace(face, box=box, landmarks=face.landmarks * scale)

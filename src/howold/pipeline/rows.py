@@ -56,7 +56,7 @@ class RowLayout:
         read = blank | {"skipped_faces": result.skipped_faces, "first_frame_only": result.first_frame_only}
         read["message"] = "; ".join(unseen := result.unseen()) or None
         for number, face in enumerate(result, start=1):
-            notes = dict.fromkeys(filter(None, [face.answer.message, face.obstacle, *self._lacks(face), *unseen]))
+            notes = dict.fromkeys(filter(None, [face.answer.message, face.quality_issue, *self._lacks(face), *unseen]))
             row = read | {"face": number, "message": "; ".join(notes) or None} | self._fields(face)
             yield from self._person_rows(row, face) if isinstance(face, Person) else [row]
         if result.error:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from PIL import Image, ImageStat
 
 from howold.errors import PictureError
-from howold.faces import Detector, Framing, detail, obstacle, subject
+from howold.faces import BundledDetector, Framing, detail, main_face, quality_issue
 from howold.media import Picture, open_picture
 from howold.media.degrade import Degradation
 from howold.media.sources import Source
@@ -26,7 +26,7 @@ class Shower:
     """Gives the large central face as `view` frames it or, with no view, the whole picture."""
 
     def __init__(self, view: Framing | None, device: str = "cpu") -> None:
-        self._view, self._detector = view, Detector(device=device)
+        self._view, self._detector = view, BundledDetector(device=device)
         self.description = "aligned face" if view else "whole picture"
         self.with_obstacle: Callable[..., _Shown] = lru_cache(16)(
             self._with_obstacle
@@ -43,8 +43,8 @@ class Shower:
             picture = Picture.of(degradation(picture.fitted(LONG_SIDE)))
         if not self._view:
             return _Shown(picture.fitted(LONG_SIDE))
-        face = subject(self._detector.detect(picture), picture)
-        return _Shown(self._view.crop(picture, face.landmarks), obstacle(face, picture)) if face else _Shown(None)
+        face = main_face(self._detector.detect(picture), picture)
+        return _Shown(self._view.crop(picture, face.landmarks), quality_issue(face, picture)) if face else _Shown(None)
 
 
 def qualities(path: Source) -> dict[str, str]:
@@ -53,7 +53,7 @@ def qualities(path: Source) -> dict[str, str]:
         picture = open_picture(path)
     except PictureError:
         return {}
-    if not (face := subject(Detector().detect(picture), picture)):
+    if not (face := main_face(BundledDetector().detect(picture), picture)):
         return {}
     crop = _QUALITY_VIEW.crop(picture, face.landmarks)
     middle = crop.crop((48, 48, 144, 144)).convert("L")

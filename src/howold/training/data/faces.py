@@ -13,7 +13,7 @@ from howold import __version__
 from howold.datasets import DataSet, Sample
 from howold.datasets.dataset import band_middle
 from howold.errors import PictureError
-from howold.faces import Detector, Framing, subject
+from howold.faces import BundledDetector, Framing, main_face
 from howold.media import open_picture
 from howold.media.fingerprints import fingerprint
 from howold.media.sources import Source
@@ -56,7 +56,7 @@ def attribute(sample: Sample, name: str) -> str | None:
 
 def find_faces(dataset: DataSet, target: str | None, cache: Cache, reporter: Reporter) -> list[Face]:
     """The large central face of each picture. Those that cannot be used are listed, each with its cause."""
-    detector = Detector()
+    detector = BundledDetector()
 
     def find(sample: Sample) -> Face | str:
         if target and not has_label(sample, target):
@@ -64,7 +64,7 @@ def find_faces(dataset: DataSet, target: str | None, cache: Cache, reporter: Rep
         try:
             path, key = dataset.source(sample), digest([dataset.picture_key(sample), __version__])[:32]
             if not (found := cache.get(key)):
-                face = subject(detector.detect(picture := open_picture(path)), picture)
+                face = main_face(detector.detect(picture := open_picture(path)), picture)
                 found = json.dumps(face and [face.landmarks.view(float).tolist(), fingerprint(picture).hex()]).encode()
                 cache.put([(key, found)])
         except (OSError, PictureError) as error:

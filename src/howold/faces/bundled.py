@@ -1,10 +1,10 @@
-"""The face detector: a scan at a few scales proposes faces, and a second look at each one decides."""
+"""The bundled face detector: a scan at a few scales proposes faces, and a second look at each one decides."""
 
 import cmath
 import math
+from collections.abc import Callable
 from functools import partial
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
@@ -12,13 +12,14 @@ from PIL import Image, ImageDraw, ImageOps
 from howold.faces import boxes
 from howold.faces.align import Framing
 from howold.faces.boxes import BOX, HIDDEN, LANDMARKS, SCORE, XS, YS, Rows
-from howold.faces.detection import Detection
+from howold.faces.detection import Detection, could_be_corners, refuse_corners
+from howold.faces.finder import MIN_SCORE, FaceFinder, Findings, apart_from
+from howold.faces.location import FaceLocation, typical_landmarks
 from howold.faces.quality import MIN_SIZE
 from howold.media import Picture
-from howold.network import bundled
+from howold.network import Network, bundled
 from howold.parallel import map_list
 
-MIN_SCORE = 0.6
 _LOOK_WEIGHT, _MOST_LOST = 0.7, 0.25  # the second look has most of the say, but cannot clear a strong proposal
 _PROPOSAL_SCORE, _THOROUGH_PROPOSAL_SCORE, _LEAST_SCORE = 0.4, 0.25, 0.1
 # The least score of a suspect, by how many times it fits across the picture: the more places, the more false ones.
@@ -35,30 +36,43 @@ _LARGEST_MISSED = 80  # such a closer pass adds only what the one before could h
 _TILE, _TILE_OVERLAP, _BORDER = 1280, 128, 32
 
 SECOND_LOOK = Framing(side=128, margin=2.0)
-_SAME_PLACE_IOU, _REPEAT_IOU, _PART_OF_FACE = 0.3, 0.45, 0.4
+_SAME_PLACE_IOU, _REPEAT_IOU = 0.3, 0.45
+_GIVEN_BOX_SCALES = (0.6, 1.5)  # a given box may hold the whole head, or only the eyes and the mouth
 _AGE_CROP_DETAIL = 2.3  # times the second look's
 
 
-class Findings(NamedTuple):
-    faces: list[Detection]
-    """Largest first."""
-    suspects: list[Detection]
-    """What may be a face, though it is too unclear to count as one. Only a thorough search has any."""
+class BundledDetector(FaceFinder):
+    """Runs the bundled network, which is loaded on first use, or another howold detector file's `network`.
 
+    With `thorough`, every picture is also scanned at full size, which misses fewer distant faces.
+    """
 
-class Detector:
-    """With `thorough`, every picture is also scanned at full size, which misses fewer distant faces."""
+    def __init__(
+        self,
+        min_score: float = MIN_SCORE,
+        *,
+        thorough: bool = False,
+        device: str = "cpu",
+        network: Network | None = None,
+    ) -> None:
+        super().__init__(min_score, thorough=thorough)
+        self._device, self._own_network, self.is_default = device, network, network is None
 
-    def __init__(self, min_score: float = MIN_SCORE, *, thorough: bool = False, device: str = "cpu") -> None:
-        if not 0 <= min_score <= 1:
-            raise ValueError(f"min_score must be from 0 to 1, not {min_score}")
-        self._min_score, self._thorough = max(min_score, _LEAST_SCORE), thorough
-        self._least_proposal = min(_THOROUGH_PROPOSAL_SCORE if thorough else _PROPOSAL_SCORE, self._min_score)
-        self._network = bundled("detector", device).result()
+    @property
+    def terms(self) -> str:
+        return self._network.card["terms"]
 
-    def detect(self, picture: Picture, workers: int | None = 1) -> list[Detection]:
-        """Every face, largest first."""
-        return self.search(picture, workers).faces
+    @property
+    def _network(self) -> Network:
+        return self._own_network or bundled("detector", self._device).result()
+
+    @property
+    def _min_score(self) -> float:
+        return max(self.min_score, _LEAST_SCORE)
+
+    @property
+    def _least_proposal(self) -> float:
+        return min(_THOROUGH_PROPOSAL_SCORE if self.thorough else _PROPOSAL_SCORE, self._min_score)
 
     def search(self, picture: Picture, workers: int | None = 1) -> Findings:
         faces, suspects = self._search(picture, workers)
@@ -67,21 +81,42 @@ class Detector:
             upright = picture.turned(quarters)
             more = [[face.turned(-quarters, upright) for face in some] for some in self._search(upright, workers)]
             faces, suspects = _distinct(more[0] + faces), more[1] + suspects
-        return Findings(faces, _apart_from(faces, suspects))
+        return Findings(faces, apart_from(faces, suspects))
+
+    def _face_in(
+        self, picture: Picture, given: Detection, place: FaceLocation, search: Callable[[], Findings]
+    ) -> FaceLocation | None:
+        """Looks only at the box, unless the picture is searched anyway or no upright face shows there."""
+        box, numbers = np.array(place.box), np.asarray(given.box, float)
+        if self.thorough and (face := super()._face_in(picture, given, place, search)):
+            return face
+        if face := self._look_at(picture, box):
+            return face
+        if could_be_corners(numbers, picture) and (face := self._look_at(picture, numbers)):
+            refuse_corners(numbers, np.array(face.box), picture)
+        for scale in _GIVEN_BOX_SCALES:
+            if face := self._look_at(picture, boxes.moved(box, boxes.centre(box), scale)):
+                return face
+        return super()._face_in(picture, given, place, search)
+
+    def _look_at(self, picture: Picture, box: Rows) -> FaceLocation | None:
+        seen = self._second_look(picture, np.concatenate([[0], box, typical_landmarks(box).view(float), [0]]))
+        seen = self._confirm(picture, seen) if seen[SCORE] else seen
+        return FaceLocation.of_row(seen, picture) if seen[SCORE] >= self._min_score else None
 
     def _search(self, picture: Picture, workers: int | None) -> Findings:
         proposals = boxes.merge(self._scan(picture, workers))
         proposals = proposals[proposals[:, SCORE] >= self._least_proposal]
         rows = map_list(partial(self._confirm, picture), proposals, workers)
-        seen = [face for row in rows if (face := _detection(row, picture)).size]
+        seen = [face for row in rows if (face := FaceLocation.of_row(row, picture)).size]
         faces = [face for face in seen if (face.score or 0) >= self._min_score]
-        if not self._thorough:
+        if not self.thorough:
             return Findings(_distinct(faces), [])
         suspects = [face for face in seen if _least_suspicion(face, picture) <= (face.score or 0) < self._min_score]
         return Findings(_distinct(faces), suspects)
 
     def _scan(self, picture: Picture, workers: int | None) -> Rows:
-        """Proposals from a pass for portraits, one for groups, and closer ones for tiny faces."""
+        """Returns proposals from a pass for portraits, one for groups, and closer ones for tiny faces."""
         long_side = max(picture.width, picture.height)
         if long_side < _SMALLEST_SIDE:
             zoom = math.ceil(_SMALLEST_SIDE / long_side)
@@ -94,15 +129,15 @@ class Detector:
             # Seen too close, a large face falls apart into several; the coarser pass has it whole.
             passes.append(_smaller_than(_LARGEST_FACE * reduction, self._pass(image, reduction, workers)))
         insist = not any((rows[:, SCORE] >= MIN_SCORE).any() for rows in passes)  # before saying "no face"
-        while reduction > 1 and (self._thorough or insist or _hints_at_more(passes[-1], reduction)):
+        while reduction > 1 and (self.thorough or insist or _hints_at_more(passes[-1], reduction)):
             image, reduction = picture.reduced(reduction // 2)
             passes.append(_smaller_than(_LARGEST_MISSED * reduction, self._pass(image, reduction, workers)))
             insist = False
         rows = np.concatenate(passes)
-        return np.concatenate([rows, self._pass_beside(rows, picture, workers)]) if self._thorough else rows
+        return np.concatenate([rows, self._pass_beside(rows, picture, workers)]) if self.thorough else rows
 
     def _pass_beside(self, found: Rows, picture: Picture, workers: int | None) -> Rows:
-        """With large faces painted out and a border added, because the network overlooks a face beside either."""
+        """Scans with large faces painted out and a border added, since the network overlooks a face beside either."""
         is_large = picture.width * picture.height > _TILE**2
         image, reduction = picture.reduced(picture.overview_reduction if is_large else 1)
         canvas = ImageDraw.Draw(image := ImageOps.expand(image, _BORDER))
@@ -114,7 +149,7 @@ class Detector:
         return rows
 
     def _pass(self, image: Image.Image, reduction: float, workers: int | None = 1) -> Rows:
-        """Proposals in the full picture's pixels. Tiles keep the network's memory bounded, and share out the work."""
+        """Returns proposals in the full picture's pixels. Tiles bound the network's memory, and share out the work."""
 
         def in_tile(corner: tuple[int, ...]) -> Rows:
             left, top = corner
@@ -146,7 +181,7 @@ class Detector:
         return seen
 
     def _second_look(self, picture: Picture, proposal: Rows) -> Rows:
-        """The proposal, measured anew. Seen upright, centred and at a good size, most false faces score low."""
+        """Measures the proposal again. Seen upright, centred and at a good size, most false faces score low."""
         box, (step, origin) = proposal[BOX], SECOND_LOOK.place(boxes.landmarks(proposal))
         rows = self._propose(picture.warp(step, origin, SECOND_LOOK.side, spare=_AGE_CROP_DETAIL))
         expected = boxes.moved(box, (boxes.centre(box) - origin) / step, 1 / abs(step))
@@ -160,7 +195,7 @@ class Detector:
         return np.concatenate([[seen[SCORE]], box, (origin + step * boxes.landmarks(seen)).view(float), [seen[HIDDEN]]])
 
 
-def _least_suspicion(face: Detection, picture: Picture) -> float:
+def _least_suspicion(face: FaceLocation, picture: Picture) -> float:
     fits = math.sqrt(picture.width * picture.height) / face.size
     return float(np.interp(math.log(fits), np.log(_SUSPECT_FITS), _SUSPECT_SCORES))
 
@@ -169,23 +204,8 @@ def _turn(row: Rows) -> complex:
     return SECOND_LOOK.place(boxes.landmarks(row))[0]
 
 
-def _detection(row: Rows, picture: Picture) -> Detection:
-    left, top, right, bottom = row[BOX].clip(0, [picture.width, picture.height] * 2).tolist()
-    return Detection((left, top, right, bottom), boxes.landmarks(row), float(row[SCORE]), float(row[HIDDEN]))
-
-
-def _apart_from(faces: list[Detection], suspects: list[Detection]) -> list[Detection]:
-    """The suspects that are not just a part of a face, or of another suspect."""
-    taken = list(faces)
-    for suspect in sorted(suspects, key=lambda face: -face.size):
-        box, others = np.array(suspect.box), np.array([face.box for face in taken]).reshape(-1, 4)
-        if not (boxes.shared_areas(box, others) > _PART_OF_FACE * boxes.areas(box)).any():
-            taken.append(suspect)
-    return taken[len(faces) :]
-
-
-def _distinct(faces: list[Detection]) -> list[Detection]:
-    """Largest first. Two loose proposals can lead the second look to one face; the earlier, better one stays."""
+def _distinct(faces: list[FaceLocation]) -> list[FaceLocation]:
+    """Drops repeats and sorts by size. Two loose proposals can lead to one face; the earlier, better one stays."""
     noses, places = np.array([face.landmarks[2] for face in faces]), np.array([face.box for face in faces])
 
     def is_repeat(n: int) -> bool:
