@@ -41,8 +41,11 @@ def test_a_workbook_reads_as_a_clean_table(tmp_path):
     assert read_dataset(tmp_path / "mine.xlsx").samples == CLEAN
     book.copy_worksheet(sheet)
     book.save(tmp_path / "mine.xlsx")
-    with pytest.raises(DataError, match="on 2 sheets"):
+    with pytest.raises(DataError, match=r"on 2 sheets \(Sheet1, Sheet1 Copy\).*mine.xlsx#Sheet1"):
         read_dataset(tmp_path / "mine.xlsx")
+    assert read_dataset(tmp_path / "mine.xlsx#sheet1 copy").samples == CLEAN
+    with pytest.raises(DataError, match="no sheet named Visit; it has Sheet, Sheet1"):
+        read_dataset(tmp_path / "mine.xlsx#Visit")
 
 
 def test_ages_between_a_users_bands_form_groups_of_their_own(tmp_path):
@@ -67,7 +70,8 @@ def test_ages_between_a_users_bands_form_groups_of_their_own(tmp_path):
         ("file,age\na.jpg,3\nb.jpg,70+\n", "mixes bands"),
         ("file,age\na.jpg,18+\nb.jpg,25-34\n", "overlap"),
         ("file,age\n", "no rows"),
-        ("file,age\nzoë.jpg,3\n".encode("cp1252"), "not UTF-8"),
+        (b"file,age\n\x81.jpg,3\n", "not UTF-8, UTF-16 or Windows-1252"),
+        ("file,age\nTotal,3\n", "no rows"),
     ],
 )
 def test_a_doubtful_table_is_refused_with_its_cause(text, cause, tmp_path):

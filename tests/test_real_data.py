@@ -47,7 +47,7 @@ def test_a_cut_off_heic_is_an_error(data):
 def test_accuracy_and_coverage_hold(place, worst_mae, data):
     dataset = read_dataset(data / place)
     samples = dataset.samples
-    results = howold.Estimator(cropped=True).stream(map(dataset.path, samples))
+    results = howold.Estimator(cropped=True).stream(map(dataset.source, samples))
     truth, age, low, high = np.array(
         [
             (s.apparent_age, face.apparent_age, *face.apparent_interval)

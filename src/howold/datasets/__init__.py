@@ -1,4 +1,4 @@
-"""Labelled photos: one reader per layout, all giving the same records."""
+"""Labelled photos: folders, tables, archives and data frames, all read into the same records."""
 
 from howold.datasets.dataset import Band, DataSet, Sample
 from howold.datasets.layouts import DataLike, read_dataset, shared_layout

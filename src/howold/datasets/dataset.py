@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from howold.datasets.storage import ArchivedPictures
 from howold.errors import DataError, PictureError
+from howold.media.members import Member
 from howold.media.sources import Source, open_picture
 
 OLDEST = 120
@@ -24,13 +26,13 @@ ADIENCE_BANDS: tuple[Band, ...] = ((0, 2), (4, 6), (8, 12), (15, 20), (25, 32), 
 
 
 def band_middle(band: Band) -> float:
-    """Of its first twenty years, since an open band such as 70+ is mostly those."""
+    """Returns the middle of the band's first twenty years, since an open band such as 70+ is mostly those."""
     first, last = band
     return (first + min(last, first + 20)) / 2
 
 
 def nearest_band(age: ArrayLike, bands: Sequence[Band]) -> NDArray[np.intp]:
-    """The index of the band that holds each age or, for an age between bands, of the nearest."""
+    """Returns the index of the band that holds each age or, for an age between bands, of the nearest."""
     boundaries = [(below[1] + above[0]) / 2 for below, above in pairwise(bands)]
     return np.searchsorted(boundaries, np.asarray(age), side="right")
 
@@ -49,13 +51,15 @@ class Sample:
     groups: dict[str, str] = field(default_factory=dict)
     """Whatever else the data set says, such as gender; used only to compare errors."""
     line: int | None = field(default=None, compare=False)
-    """In the table that it came from."""
+    """Its line in the table that it came from."""
+    key: str | None = field(default=None, compare=False)
+    """The picture's own name or key, where `name` gives its place in an archive."""
 
     def __str__(self) -> str:
         return f"line {self.line}: {self.name}" if self.line else self.name
 
     def label(self, target: str) -> float | None:
-        """The "real" or the "apparent" age."""
+        """Returns the "real" or the "apparent" age."""
         return self.apparent_age if target == "apparent" else self.age
 
     @property
@@ -85,7 +89,9 @@ class DataSet:
     read_from: str = ""
     """The table or the layout that gave the labels, in words."""
     pictures: Mapping[str, Source] = field(default_factory=dict, compare=False)
-    """By sample name, the pictures that are not at `folder / name`."""
+    """By sample name, the pictures that a data frame held."""
+    archives: ArchivedPictures | None = field(default=None, compare=False)
+    """The archives that hold the pictures, if they are not files on disk."""
 
     def __repr__(self) -> str:
         return f"<DataSet {self.name}: {len(self.samples):,} samples>"
@@ -96,7 +102,9 @@ class DataSet:
 
     def source(self, sample: Sample) -> Source:
         """Returns the sample's picture, for `open_picture`. It is not always a file on disk."""
-        return self.pictures[sample.name] if sample.name in self.pictures else self.folder / sample.name
+        if sample.name in self.pictures:
+            return self.pictures[sample.name]
+        return (self.archives and self.archives.find(self.folder, sample.name)) or self.folder / sample.name
 
     def has_picture(self, sample: Sample) -> bool:
         """Returns whether the picture is present. It may still be unreadable."""
@@ -109,18 +117,19 @@ class DataSet:
         with suppress(OSError, PictureError):
             if isinstance(source, str | os.PathLike):
                 return Path(source).read_bytes() if self.has_picture(sample) else None
+            if isinstance(source, Member):
+                return source.read()
             return source if isinstance(source, bytes) else open_picture(source).whole().tobytes()
         return None
 
     def picture_key(self, sample: Sample) -> str:
         """Returns a cache key for the picture. It changes when the picture does, and is the same in any data set."""
         source = self.source(sample)
+        if isinstance(source, Member):
+            return f"{_file_key(source.archive)} {source.name}"
         if not isinstance(source, str | os.PathLike):
             return hashlib.sha256(self.picture_bytes(sample) or b"").hexdigest()
-        if not self.has_picture(sample):
-            return os.fspath(source)
-        status = (path := Path(source).resolve()).stat()
-        return f"{path} {status.st_size} {status.st_mtime_ns}"
+        return _file_key(source) if self.has_picture(sample) else os.fspath(source)
 
     def check_pictures(self) -> None:
         """Raises DataError, listing the first few, if any picture is missing."""
@@ -130,16 +139,26 @@ class DataSet:
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the data set as JSON values, without its pictures."""
-        record = {key: value for key, value in vars(self).items() if key != "pictures"}
-        return record | {"folder": str(self.folder.resolve()), "samples": list(map(asdict, self.samples))}
+        record = {key: value for key, value in vars(self).items() if key not in ("pictures", "archives")}
+        record |= {"folder": str(self.folder.resolve()), "samples": list(map(asdict, self.samples))}
+        if self.archives:  # a link to a shard keeps its name
+            record |= {"folder": str(self.folder.absolute()), "archives": list(map(str, self.archives.paths))}
+        return record
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> "DataSet":
         """Returns the data set that `to_dict` described."""
-        samples = [
-            Sample(**sample | {"band": sample["band"] and tuple(sample["band"])}) for sample in record["samples"]
-        ]
-        bands = tuple((first, last) for first, last in record["bands"])
         return cls(
-            record["name"], Path(record["folder"]), samples, record["label_source"], bands, tuple(record["notes"])
+            record["name"],
+            Path(record["folder"]),
+            [Sample(**sample | {"band": sample["band"] and tuple(sample["band"])}) for sample in record["samples"]],
+            record["label_source"],
+            tuple((first, last) for first, last in record["bands"]),
+            tuple(record["notes"]),
+            archives=ArchivedPictures(list(map(Path, record["archives"]))) if "archives" in record else None,
         )
+
+
+def _file_key(file: str | os.PathLike[str]) -> str:
+    status = (path := Path(file).resolve()).stat()
+    return f"{path} {status.st_size} {status.st_mtime_ns}"

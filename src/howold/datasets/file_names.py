@@ -8,21 +8,23 @@ from pathlib import Path
 from howold.datasets.dataset import OLDEST, DataSet, Sample
 from howold.errors import DataError
 
-_LEAST_SHARE = 0.9  # of the names, for a layout to be recognised
-_NAMED_CONTRADICTIONS = 5
+_MIN_MATCHING_SHARE = 0.9  # of the names, for a layout to be recognised
+_MAX_LISTED_ERRORS = 5
 _UTK_GENDERS = {"0": "male", "1": "female"}
 _UTK_RACES = {"0": "White", "1": "Black", "2": "Asian", "3": "Indian", "4": "other"}
 
 
 @dataclass(frozen=True)
 class NamedLayout:
+    """A public data set's way of naming its files."""
+
     title: str
     pattern: str
     sample: Callable[[str, re.Match[str]], Sample]
     label_source: str
     typical: str = ""
     """For a pattern that other people's names could follow by chance, a stricter one by which to recognise it."""
-    slack: int = 0
+    tolerance: int = 0
     """The years by which a right label can differ from the name."""
 
     @property
@@ -94,32 +96,35 @@ NAMED_LAYOUTS = {
         r"(?P<person>nm\d+|\d+)(?:_rm\d+)?_(?P<born>\d+)-(?P<month>\d+)-\d+_(?P<taken>\d{4})\.",
         _imdb_wiki,
         "dates of birth and photo captions from the web, so noisy; the face may be someone else's",
-        slack=1,
+        tolerance=1,
     ),
 }
 
 
-def recognise(names: list[str]) -> str | None:
-    """The key of the layout that nearly all of these names follow."""
+def detect_layout(names: list[str]) -> str | None:
+    """Returns the key of the layout that nearly all of these names follow."""
     for key, layout in NAMED_LAYOUTS.items():
-        if names and sum(map(layout.is_typical, names)) >= _LEAST_SHARE * len(names):
+        if names and sum(map(layout.is_typical, names)) >= _MIN_MATCHING_SHARE * len(names):
             return key
     return None
 
 
 def check_against_names(dataset: DataSet) -> None:
-    """Tables made for training code often hold a class's index, such as the age less 14, under the heading `age`."""
-    if not (key := recognise([sample.name for sample in dataset.samples])):
+    """Raises DataError if the ages contradict the file names.
+
+    Tables made for training code often hold a class index, such as the age minus 14, under the heading `age`.
+    """
+    if not (key := detect_layout([sample.key or sample.name for sample in dataset.samples])):
         return
-    layout, faults = NAMED_LAYOUTS[key], []
+    layout, errors = NAMED_LAYOUTS[key], []
     for sample in dataset.samples:
-        if sample.age is not None and (match := layout.match(sample.name)):
+        if sample.age is not None and (match := layout.match(sample.key or sample.name)):
             named = layout.sample(sample.name, match).any_age
-            if 0 <= named <= OLDEST and abs(sample.age - named) >= 1 + layout.slack:
-                faults.append(f"\n  {sample} is labelled {sample.age:g}, but its name says {named:g}")
-    if faults:
+            if 0 <= named <= OLDEST and abs(sample.age - named) >= 1 + layout.tolerance:
+                errors.append(f"\n  {sample} is labelled {sample.age:g}, but its name says {named:g}")
+    if errors:
         raise DataError(
-            f"{len(faults):,} of the ages in {dataset.name} contradict the file names, in the layout of {layout.title}:"
-            f"{''.join(faults[:_NAMED_CONTRADICTIONS])}\n"
+            f"{len(errors):,} of the ages in {dataset.name} contradict the file names, in the layout of {layout.title}:"
+            f"{''.join(errors[:_MAX_LISTED_ERRORS])}\n"
             f"If the table is right, add --layout table; if the names are, give their folder with --layout {key}."
         )

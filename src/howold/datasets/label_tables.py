@@ -7,13 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from howold.datasets.dataset import ADIENCE_BANDS, OLDEST, Band, DataSet, Sample, nearest_band
+from howold.datasets.dates import with_ages_from_dates
+from howold.datasets.file_finder import FileFinder
+from howold.datasets.storage import DISK, Storage
 from howold.datasets.table import (
     FILE_HEADINGS,
+    KEY_HEADINGS,
     Columns,
     NoHeaderError,
     Row,
     Table,
     TableLike,
+    find_table,
     given,
     number,
     read_table,
@@ -23,8 +28,8 @@ from howold.pipeline.rows import AGE_COLUMNS
 
 TRUE_AGE_HEADINGS = ("true_age", "real_age", "actual_age", "age_true", "age")
 PERSON_HEADINGS = ("person", "person_id", "subject", "subject_id", "identity", "id_num")
-_COLUMNS: Columns = {
-    "file": (*FILE_HEADINGS, "original_image"),
+COLUMNS: Columns = {
+    "file": (*FILE_HEADINGS, "original_image", *KEY_HEADINGS),
     "age": (*TRUE_AGE_HEADINGS, "age_years"),
     "apparent_age": ("true_apparent_age", "apparent_age_avg", "apparent_age", "mean", "vote"),
     "apparent_std": ("apparent_std", "apparent_age_std", "stdv", "std"),
@@ -38,23 +43,23 @@ _MANGLED_BANDS = {"03-sep": "3-9", "3-sep": "3-9", "9-mar": "3-9", "oct-19": "10
 _FAIRFACE_BANDS = ((0, 2), (3, 9), *((decade, decade + 9) for decade in range(10, 70, 10)), (70, OLDEST))
 
 
-def holds_labels(path: Path) -> bool:
-    """Not so for howold's own estimates. A table that cannot be read raises, since it may well hold the labels."""
+def holds_labels(path: Path, storage: Storage) -> bool:
+    """Returns whether a table has ages that are not howold's own estimates. One that cannot be read raises."""
     is_text = path.suffix.lower() == ".txt"  # most are not tables, so only a header shows that one is
     try:
-        table = read_table(path, _COLUMNS, None if is_text else _HEADLESS)
+        table = find_table(path, COLUMNS, None if is_text else _HEADLESS, storage)
     except DataError as error:
         if isinstance(error, NoHeaderError) or is_text:
             return False
         raise
     is_estimate = set(AGE_COLUMNS) <= set(table.headings.values())
-    return not is_estimate and not {"age", "apparent_age"}.isdisjoint(table.columns)
+    return not is_estimate and (table.has_birth_dates or not {"age", "apparent_age"}.isdisjoint(table.columns))
 
 
-def read_labels(source: TableLike) -> DataSet:
-    table = read_table(source, _COLUMNS, _HEADLESS)
+def read_labels(source: TableLike, storage: Storage = DISK) -> DataSet:
+    table = read_table(source, COLUMNS, _HEADLESS, storage)
     if {"user_id", "face_id"} <= set(table.columns):
-        return read_adience([table.path])
+        return read_adience([table.path], storage)
     if "worker_age" in table.columns:
         return replace(_votes(table), name="APPA-REAL", label_source=_APPA_LABELS)
     if table.headings.get("apparent_age") == "vote":
@@ -62,9 +67,12 @@ def read_labels(source: TableLike) -> DataSet:
     return labels_of(table)
 
 
-def labels_of(table: Table) -> DataSet:
+def labels_of(table: Table, *, find_files: bool = True) -> DataSet:
+    """Returns the data set of a table that has one row for each picture."""
+    table = with_ages_from_dates(table, "age")
     if not {"age", "apparent_age"} & set(table.columns):
         raise DataError(f"{table.path} has no column named age or apparent_age; it has {', '.join(table.columns)}")
+    table, folder = _with_found_files(table) if find_files else (table, table.path.parent)
     seen: dict[str, Sample] = {}
 
     def sample(row: Row) -> None:
@@ -75,18 +83,36 @@ def labels_of(table: Table) -> DataSet:
     table.each(sample)
     lines = {row["file"].replace("\\", "/"): line for line, row in reversed(table.rows.items())}
     samples = [replace(sample, line=lines[name]) for name, sample in seen.items()]
-    dataset = _dataset(table, samples, f"as given in {table.path.name}")
-    if bands := sorted({sample.band for sample in samples if sample.band}):
-        if exact := next((sample for sample in samples if sample.age is not None), None):
-            raise DataError(
-                f"{table.path} mixes bands, such as {bands[0][0]}-{bands[0][1]}, with ages, as for {exact.name}"
-            )
-        dataset = replace(dataset, bands=_all_bands(bands, table.path))
+    dataset = DataSet(table.path.name, folder, samples, f"as given in {table.path.name}", pictures=table.pictures)
+    dataset = _with_bands(dataset, table.path)
     if "service_test" in table.columns:
         return replace(dataset, name="FairFace", label_source="age bands judged by a crowd")
     if "num_ratings" in table.columns:
         return replace(dataset, name="APPA-REAL", label_source=_APPA_LABELS)
     return dataset
+
+
+def join_datasets(parts: list[DataSet], folder: Path) -> DataSet:
+    """Returns the shards of one data set, whose names are all relative to `folder`, as one."""
+    titles, sources = {part.name for part in parts}, {part.label_source for part in parts}
+    is_known_set = len(titles) == 1 and not Path(parts[0].name).suffix
+    name = parts[0].name if is_known_set else folder.resolve().name
+    joined = DataSet(
+        name,
+        folder,
+        [sample for part in parts for sample in part.samples],
+        sources.pop() if len(sources) == 1 else f"as given in {name}",
+        notes=tuple(note for part in parts for note in part.notes),
+    )
+    return _with_bands(joined, folder)
+
+
+def _with_bands(dataset: DataSet, path: Path) -> DataSet:
+    if not (bands := sorted({sample.band for sample in dataset.samples if sample.band})):
+        return dataset
+    if exact := next((sample for sample in dataset.samples if sample.age is not None), None):
+        raise DataError(f"{path} mixes bands, such as {bands[0][0]}-{bands[0][1]}, with ages, as for {exact.name}")
+    return replace(dataset, bands=_all_bands(bands, path))
 
 
 def _sample(row: Row) -> Sample:
@@ -102,7 +128,7 @@ def _sample(row: Row) -> Sample:
         apparent_std=number(row, "apparent_std", 0, OLDEST),
         band=band,
         person=given(row, "person"),
-        groups={column: value for column, value in row.items() if column not in _COLUMNS},
+        groups={column: value for column, value in row.items() if column not in COLUMNS},
     )
 
 
@@ -133,18 +159,28 @@ def _all_bands(used: list[Band], path: Path) -> tuple[Band, ...]:
     return tuple(bands[:-1])
 
 
-def _dataset(table: Table, samples: list[Sample], label_source: str) -> DataSet:
-    folder = _picture_folder(table.path, samples[0])
-    return DataSet(table.path.name, folder, samples, label_source, pictures=table.pictures)
+def _with_found_files(table: Table) -> tuple[Table, Path]:
+    """Returns the table with each name spelt as its file is, and the folder that the names are relative to."""
+    names = [row["file"].replace("\\", "/") for row in table.rows.values() if "file" in row]
+    folder = table.path.parent
+    if table.pictures or not names:
+        return table, folder
+    # ChaLearn's tables lie beside a folder for each split, which their rows do not name.
+    if (split := re.search("train|valid|test", table.path.stem)) and table.storage.is_file(
+        folder / split[0] / names[0]
+    ):
+        folder /= split[0]
+    finder = FileFinder(folder, names, table.storage)
 
+    def with_found_file(row: Row) -> Row:
+        found = finder.find(row["file"]) if "file" in row else None
+        return row | {"file": found} if found else row
 
-def _picture_folder(table: Path, first: Sample) -> Path:
-    """ChaLearn's tables lie beside a folder for each split, which their rows do not name."""
-    split = re.search("train|valid|test", table.stem)
-    return table.parent / split[0] if split and (table.parent / split[0] / first.name).exists() else table.parent
+    return replace(table, rows=dict(zip(table.rows, table.each(with_found_file), strict=True))), folder
 
 
 def _votes(table: Table) -> DataSet:
+    table, folder = _with_found_files(with_ages_from_dates(table, "age"))
     votes = defaultdict(list)
     for vote in table.each(_sample):
         votes[vote.name].append(vote)
@@ -154,14 +190,15 @@ def _votes(table: Table) -> DataSet:
         spread = statistics.stdev(guesses) if len(guesses) > 1 else 0.0  # the sample deviation, as APPA-REAL gives it
         crowd = (statistics.fmean(guesses), spread) if guesses else (None, None)
         samples.append(replace(cast[0], apparent_age=crowd[0], apparent_std=crowd[1], groups={}))
-    return _dataset(table, samples, "the mean of each picture's votes")
+    return DataSet(table.path.name, folder, samples, "the mean of each picture's votes", pictures=table.pictures)
 
 
-def read_adience(folds: list[Path]) -> DataSet:
-    folder = next((path for name in ("faces", "aligned") if (path := folds[0].parent / name).is_dir()), folds[0].parent)
-    prefix = (
-        "landmark_aligned_face" if next(folder.glob("*/landmark_aligned_face.*"), None) else "coarse_tilt_aligned_face"
-    )
+def read_adience(folds: list[Path], storage: Storage) -> DataSet:
+    parent = folds[0].parent
+    folder = next(filter(storage.is_folder, (parent / "faces", parent / "aligned")), parent)
+    names = (name for user in storage.names_in(folder) for name in storage.names_in(folder / user))
+    is_aligned = any(name.startswith("landmark_aligned_face.") for name in names)
+    prefix = "landmark_aligned_face" if is_aligned else "coarse_tilt_aligned_face"
 
     def sample(row: Row) -> Sample | None:
         if not {"user_id", "face_id", "file"} <= row.keys():
@@ -175,7 +212,7 @@ def read_adience(folds: list[Path]) -> DataSet:
         name = f"{row['user_id']}/{prefix}.{row['face_id']}.{row['file']}"
         return Sample(name, band=band, person=row["face_id"], groups={"gender": gender} if gender else {})
 
-    rows = [row for fold in folds for row in read_table(fold, _COLUMNS).each(sample)]
+    rows = [row for fold in folds for row in read_table(fold, COLUMNS, storage=storage).each(sample)]
     samples = [row for row in rows if row]
     notes = (f"Rows with no age, left out: {len(rows) - len(samples)}.",) if len(samples) < len(rows) else ()
     return DataSet("Adience", folder, samples, "age groups judged by people", notes=notes)

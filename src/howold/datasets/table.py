@@ -1,4 +1,4 @@
-"""Reading a table as people save it: any usual separator, title and blank rows, decimal commas, any letter case."""
+"""Reading a table as people save it: any usual encoding and separator, title and total rows, decimal commas."""
 
 import csv
 import io
@@ -14,17 +14,23 @@ from pathlib import Path
 from typing import TypeVar
 
 from howold.datasets import frames
+from howold.datasets.names import fold
+from howold.datasets.storage import DISK, Storage
 from howold.errors import DataError, needs_extra
+from howold.media.formats import SUFFIXES
 from howold.media.sources import Source
+from howold.progress import warn
 
 TableLike = str | os.PathLike[str] | frames.Frame
+"""A CSV, Excel or Parquet file, a data frame, or a list of dicts. `book.xlsx#NAME` is one sheet of a workbook."""
+
 Value = TypeVar("Value")
 Row = dict[str, str]
 Columns = Mapping[str, Sequence[str]]
-"""Our name for each column, with the headings that mean it, best first."""
+"""The name that the code uses for each column, with the headings that mean it, best first."""
 Lines = list[tuple[int, list[str]]]
-Reading = Callable[[int | None], Lines]
-"""Gives that many of a table's rows that are not blank, or all of them."""
+LineReader = Callable[[int | None], Lines]
+"""Returns that many of a table's rows that are not blank, or all of them."""
 
 FILE_HEADINGS = (
     "file",
@@ -38,14 +44,22 @@ FILE_HEADINGS = (
     "photo",
     "img",
 )
-SUFFIXES = (".csv", ".tsv", ".xlsx")
+KEY_HEADINGS = ("key", "image_id")
+BIRTH_HEADINGS = ("date_of_birth", "dob", "d_o_b", "birth_date", "birthdate", "birthday", "date_born", "born", "birth")
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30  # rows
 _NOTHING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
-_NAMED_FAULTS = 10
+_SUMMARY_WORDS = (
+    "(sub ?)?totals?|sum|average|avg|mean|median|"
+    "summe|gesamt|(gesamt)?ergebnis|mittelwert|moyenne|somme|promedio|totale|totaal"
+)
+_SHORT_SUMMARY_WORDS = r"count|n|min(imum)?|max(imum)?|sd|st\.? ?dev|std|overall|all"
+_SUMMARY_LABEL = re.compile(rf"(?i)((grand|overall) )?({_SUMMARY_WORDS})( ages?)?:?")
+_LOOSE_SUMMARY_LABEL = re.compile(rf"(?i)(.* )?({_SUMMARY_WORDS})\b.*|({_SHORT_SUMMARY_WORDS})( ages?)?:?")
+_MAX_LISTED_ERRORS = 10
 
 
 class NoHeaderError(DataError):
@@ -63,29 +77,37 @@ class Table:
     """What the file calls each column."""
     pictures: dict[str, Source] = field(default_factory=dict)
     """By name, the pictures that the table itself holds."""
+    storage: Storage = DISK
+    """Where the table and its pictures are."""
+
+    @property
+    def has_birth_dates(self) -> bool:
+        return any(map(_is_birth_heading, self.columns))
 
     def each(self, read: Callable[[Row], Value]) -> list[Value]:
-        """`read` of every row. The rows for which it raises ValueError are reported together, by line."""
-        values, faults = [], []
+        """Returns `read` of every row. The rows for which it raises ValueError are reported together, by line."""
+        values, errors = [], []
         for line, row in self.rows.items():
             try:
                 values.append(read(row))
             except ValueError as error:
-                faults.append(f"  line {line}: {error}")
-        if faults:
-            more = [f"  and {len(faults) - _NAMED_FAULTS} more"] if len(faults) > _NAMED_FAULTS else []
-            raise DataError("\n".join([f"{self.path} has rows that cannot be used:", *faults[:_NAMED_FAULTS], *more]))
+                errors.append(f"  line {line}: {error}")
+        if errors:
+            more = [f"  and {len(errors) - _MAX_LISTED_ERRORS} more"] if len(errors) > _MAX_LISTED_ERRORS else []
+            raise DataError(
+                "\n".join([f"{self.path} has rows that cannot be used:", *errors[:_MAX_LISTED_ERRORS], *more])
+            )
         return values
 
 
 def given(row: Row, column: str) -> str | None:
-    """The cell, unless it is one of the ways of writing that there is no value."""
+    """Returns the cell, unless it is one of the ways of writing that there is no value."""
     text = row.get(column, "")
     return None if text.casefold() in _NOTHING else text
 
 
 def number(row: Row, column: str, low: float, high: float) -> float | None:
-    """Ages never reach a thousand, so a comma in one is a decimal comma."""
+    """Returns the cell as a number. Ages never reach a thousand, so a comma is a decimal comma."""
     if (text := given(row, column)) is None:
         return None
     if not _NUMBER.fullmatch(text):
@@ -95,37 +117,57 @@ def number(row: Row, column: str, low: float, high: float) -> float | None:
     return value
 
 
-def read_table(source: TableLike, known: Columns, headless: Mapping[int, Sequence[str]] | None = None) -> Table:
-    """The header is the first row that names a file column and another that is `known`.
+def read_table(
+    source: TableLike, known: Columns, headless: Mapping[int, Sequence[str]] | None = None, storage: Storage = DISK
+) -> Table:
+    """Returns a table's rows of data. Its header is the first row that names a file column and another `known` one.
 
     `headless` gives the columns of a table that has no header, by their number.
     """
+    return _without_summaries(_with_fullest_path(find_table(source, known, headless, storage)))
+
+
+def find_table(
+    source: TableLike, known: Columns, headless: Mapping[int, Sequence[str]] | None = None, storage: Storage = DISK
+) -> Table:
+    """Like `read_table`, but returns every row as it is written."""
     if not isinstance(source, str | os.PathLike):
-        return _from_columns(Path("the data frame"), frames.frame_columns(source), known)
+        return table_from_columns(Path("the data frame"), frames.frame_columns(source), known)
     path = Path(source)
-    is_workbook = path.suffix.lower() == ".xlsx"
-    readings = _sheets(path) if is_workbook else _splittings(path)
-    found = [(read, header) for read in readings if (header := _header(read(_HEADER_WITHIN), known))]
-    if is_workbook and len(found) > 1:
-        raise DataError(f"{path} has a table on {len(found)} sheets; save the one that you mean on its own")
-    if found:
-        read, (index, headings) = found[0]
-        return _with_fullest_path(_table(path, _renamed(path, headings, known), headings, read(None)[index + 1 :]))
-    for read in readings:
-        for _, cells in read(1):
-            columns = (headless or {}).get(len(cells))
-            # With commas between the cells, a third one could be the decimals of the second.
-            split_number = len(cells) == 3 and cells[1].isdigit() and cells[2].isdigit()
-            if columns and (_NUMBER.fullmatch(cells[1]) or not cells[1]) and not split_number:
-                return _table(path, list(columns), list(columns), read(None))
-    raise _no_header(path, known)
+    file, sheet = split_sheet(path)
+    if file.suffix.lower() == ".parquet" or DISK.files_in(file, (".parquet",)):
+        return table_from_columns(path, frames.parquet_columns(path), known)
+    if file.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise DataError(f"{path} is in a format that howold does not read; save it as .xlsx or CSV")
+    is_workbook = file.suffix.lower() in (".xlsx", ".xlsm")
+    readers = _sheets(file, storage.read(file), sheet) if is_workbook else _splittings(path, storage.read(file))
+    found = {name: header for name, read in readers.items() if (header := _header(read(_HEADER_WITHIN), known))}
+    found = found or {
+        name: (-1, list(columns)) for name, read in readers.items() if (columns := _headless(read(1), headless or {}))
+    }
+    if not found:
+        raise _no_header(path, known)
+    names = [name for name, (index, _) in found.items() if readers[name](index + 2)[index + 1 :]] or list(found)[:1]
+    if is_workbook and len(names) > 1:
+        raise DataError(
+            f"{path} has a table on {len(names)} sheets ({', '.join(names)}); name one, as in {path}#{names[0]}"
+        )
+    index, headings = found[names[0]]
+    columns = _renamed(path, headings, known) if index >= 0 else headings
+    return replace(_table(path, columns, headings, readers[names[0]](None)[index + 1 :]), storage=storage)
 
 
-def _from_columns(path: Path, columns: frames.Columns, known: Columns) -> Table:
+def split_sheet(path: Path) -> tuple[Path, str | None]:
+    """Returns the file and the sheet that `book.xlsx#NAME` names. Any other path has no sheet."""
+    match = re.fullmatch(r"(.+?\.xls[xm])#(.+)", path.name, re.IGNORECASE)
+    return (path.with_name(match[1]), match[2]) if match and not path.exists() else (path, None)
+
+
+def table_from_columns(path: Path, columns: frames.Columns, known: Columns) -> Table:
     """Pictures are named by the file column, or else by their own file names, or else by their row, from 0."""
-    held = [(heading(name), values) for name, values in columns if frames.holds_pictures(values)]
-    columns = [(heading(name), values) for name, values in columns if not frames.holds_pictures(values)]
-    pictures = next((values for name, values in held if name in known["file"]), held[0][1] if held else [])
+    held = {heading(name): values for name, values in columns if frames.holds_pictures(values)}
+    columns = [(heading(name), values) for name, values in columns if heading(name) not in held]
+    pictures = next((held[name] for name in (*known["file"], *held) if name in held), [])
     if pictures and not any(name in known["file"] for name, _ in columns):
         names = [frames.picture_name(picture) for picture in pictures]
         is_named = all(names) and len(set(names)) == len(names)
@@ -134,12 +176,56 @@ def _from_columns(path: Path, columns: frames.Columns, known: Columns) -> Table:
     if not _header([(0, headings)], known):
         raise _no_header(path, known)
     rows = enumerate(zip(*(map(_cell_text, values) for _, values in columns), strict=True), start=1)
-    table = _with_fullest_path(_table(path, _renamed(path, headings, known), headings, _filled(rows, None)))
-    named = {row["file"]: line for line, row in table.rows.items() if pictures and "file" in row}
-    return replace(table, pictures={n.replace("\\", "/"): frames.picture_in(pictures[i - 1]) for n, i in named.items()})
+    table = _table(path, _renamed(path, headings, known), headings, _filled(rows, None))
+    for line, row in table.rows.items():
+        if (
+            pictures
+            and "file" in row
+            and not (isinstance(own := frames.picture_in(pictures[line - 1]), str) and own == row["file"])
+        ):
+            kept = table.pictures.setdefault(row["file"].replace("\\", "/"), own)
+            if isinstance(own, bytes) and own != kept:
+                raise DataError(f"{path} has different pictures with the name {row['file']}")
+    return table
+
+
+def _headless(first: Lines, headless: Mapping[int, Sequence[str]]) -> Sequence[str] | None:
+    for _, cells in first:
+        # With commas between the cells, a third one could be the decimals of the second.
+        split_number = len(cells) == 3 and cells[1].isdigit() and cells[2].isdigit()
+        if len(cells) in headless and (_NUMBER.fullmatch(cells[1]) or not cells[1]) and not split_number:
+            return headless[len(cells)]
+    return None
+
+
+def _is_birth_heading(name: str) -> bool:
+    return re.sub(r"(_dd|_mm|_yyyy){3}$", "", name) in BIRTH_HEADINGS
+
+
+def _without_summaries(table: Table) -> Table:
+    """Leaves out rows such as "Total" and "Average", whose figures could pass for ages."""
+
+    def names_picture(row: Row) -> bool:
+        return any(cell.lower().endswith(SUFFIXES) for cell in row.values())
+
+    # Where pictures have no suffix, "Max" may be one's name, and "mean" may be a model's.
+    has_suffixes = any(row.get("file", "").lower().endswith(SUFFIXES) for row in table.rows.values())
+    pattern, rows = _LOOSE_SUMMARY_LABEL if has_suffixes else _SUMMARY_LABEL, {}
+    for line, row in table.rows.items():
+        first = list(row.values())[:1] if has_suffixes or "file" not in row else []
+        cells = [row.get("file", ""), *first]
+        if not names_picture(row) and (label := next(filter(pattern.fullmatch, cells), None)):
+            warn(f"Line {line} of {table.path} is a summary ({label}), and is left out.")
+        else:
+            rows[line] = row
+    if not rows:
+        raise DataError(f"{table.path} has a header but no rows")
+    return replace(table, rows=rows)
 
 
 def _cell_text(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     if isinstance(value, float):  # a column of whole numbers turns to floats when one is missing
         return "" if math.isnan(value) else str(value).removesuffix(".0")
     return "" if value is None else str(value)
@@ -154,11 +240,13 @@ def _no_header(path: Path, known: Columns) -> NoHeaderError:
 
 def _with_fullest_path(table: Table) -> Table:
     """Where one column has a picture's name and another its path, takes the path, unless only the name leads to it."""
+    if table.pictures:
+        return table
     for column in (name for name in table.columns if name != "file" and table.headings[name] in FILE_HEADINGS):
         rows = [row for row in table.rows.values() if "file" in row and column in row]
         pairs = [(row["file"], row[column].replace("\\", "/")) for row in rows]
         if pairs and all(f"/{path}".endswith(f"/{name}") for name, path in pairs):
-            by_name, by_path = (os.path.exists(table.path.parent / text) for text in pairs[0])  # noqa: PTH110
+            by_name, by_path = (table.storage.is_file(table.path.parent / text) for text in pairs[0])
             if by_path or not by_name:
                 for row in rows:
                     row["file"] = row.pop(column)
@@ -170,43 +258,62 @@ def _header(lines: Lines, known: Columns) -> tuple[int, list[str]] | None:
     others = {synonym for name, synonyms in known.items() if name != "file" for synonym in synonyms}
     for index, (_, cells) in enumerate(lines):
         headings = [heading(cell) for cell in cells]
-        if not set(headings).isdisjoint(known["file"]) and not others.isdisjoint(headings):
+        has_other = not others.isdisjoint(headings) or any(map(_is_birth_heading, headings))
+        if has_other and not set(headings).isdisjoint(known["file"]):
             return index, headings
     return None
 
 
 def heading(text: str) -> str:
-    """'Real Age (years)' and 'real_age' are one heading."""
+    """Returns a heading in its plain form, so that 'Real Age (years)' and 'real_age' are the same."""
     return re.sub(r"\W+", "_", re.sub(r"\((in )?(years?|yrs?|y)\)", "", text.casefold())).strip("_")
 
 
-def _splittings(path: Path) -> list[Reading]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise DataError(f'{path} is not UTF-8 text; save it as "CSV UTF-8" or as .xlsx') from error
+def _splittings(path: Path, content: bytes) -> dict[str, LineReader]:
+    """Returns a reader for each separator that the text may have."""
+    from charset_normalizer import from_bytes
+
+    # A sample of one byte turns off the scoring, which misjudges short tables: the first encoding that fits wins.
+    decoded = from_bytes(
+        content,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    ).best()
+    if decoded is None:
+        raise DataError(f'{path} is not UTF-8, UTF-16 or Windows-1252 text; save it as "CSV UTF-8" or as .xlsx')
+    text = str(decoded)
 
     def read(separator: str, count: int | None) -> Lines:
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=count is None)
+        reader = csv.reader(
+            io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=count is None
+        )
         try:
             return _filled(((reader.line_num, cells) for cells in reader), count)
         except csv.Error as error:
             raise DataError(f"{path}, line {reader.line_num}: {error}; is a quotation mark left open?") from error
 
-    return [partial(read, separator) for separator in _SEPARATORS]
+    return {separator: partial(read, separator) for separator in _SEPARATORS}
 
 
-def _sheets(path: Path) -> list[Reading]:
+def _sheets(path: Path, content: bytes, wanted: str | None) -> dict[str, LineReader]:
     with needs_extra("bench"):
         from openpyxl import load_workbook
+    sheets = {}
     try:
-        with closing(load_workbook(path, read_only=True, data_only=True)) as book:
-            sheets = [[["" if cell is None else str(cell) for cell in row] for row in sheet.values] for sheet in book]
+        with closing(load_workbook(io.BytesIO(content), read_only=True, data_only=True)) as book:
+            for sheet in book:
+                sheet.reset_dimensions()  # some programs state too small a size, which would cut off rows
+                rows = [list(map(_cell_text, row)) for row in sheet.values]
+                width = max(map(len, rows), default=0)
+                sheets[sheet.title] = [row + [""] * (width - len(row)) if any(row) else [] for row in rows]
     except Exception as error:  # a damaged workbook fails anywhere in the zip and XML readers
         raise DataError(f"cannot read {path} as a workbook: {error}") from error
-    return [partial(_filled, list(enumerate(rows, start=1))) for rows in sheets]
+    if not (names := [name for name in sheets if wanted is None or fold(name).strip() == fold(wanted).strip()]):
+        raise DataError(f"{path} has no sheet named {wanted}; it has {', '.join(sheets)}")
+    return {name: partial(_filled, list(enumerate(sheets[name], start=1))) for name in names}
 
 
 def _filled(lines: Iterable[tuple[int, Sequence[str]]], count: int | None) -> Lines:
@@ -228,6 +335,8 @@ def _renamed(path: Path, headings: list[str], known: Columns) -> list[str]:
 def _table(path: Path, columns: list[str], headings: list[str], lines: Lines) -> Table:
     rows = {}
     for line, cells in lines:
+        if list(map(heading, cells[:1])) == headings[:1] and list(map(heading, cells)) == headings:
+            continue  # files that were joined repeat their header
         if any(cells[len(columns) :]):
             raise DataError(
                 f"{path}, line {line}: {len(cells)} cells under {len(columns)} columns; "

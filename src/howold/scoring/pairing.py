@@ -1,10 +1,11 @@
-"""Setting each label beside the matching estimate."""
+"""Pairing each label with the matching estimate."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
 from howold.ages import TARGETS
+from howold.ages.answer import stand_in
 from howold.datasets import DataSet, Sample
 from howold.datasets.dataset import nearest_band
 from howold.errors import DataError
@@ -19,7 +20,7 @@ def has_label(sample: Sample, target: str) -> bool:
 
 
 def choose_target(dataset: DataSet, asked: str | None) -> str:
-    """By default real ages, if the data set has any."""
+    """Returns the kind of age to score: the one asked for or, by default, real ages if the data set has any."""
     for target in (asked,) if asked else TARGETS:
         if any(has_label(sample, target) for sample in dataset.samples):
             return target
@@ -27,13 +28,13 @@ def choose_target(dataset: DataSet, asked: str | None) -> str:
 
 
 def kind_given(predictions: Predictions, wanted: str) -> str:
-    """`wanted`, unless the model gives only the other kind of age, which then stands in."""
+    """Returns `wanted`, unless the model gives only the other kind of age, which then stands in."""
     given = [kind for kind in TARGETS if not np.isnan(getattr(predictions, kind)[:, 0]).all()]
-    return wanted if wanted in given or not given else given[0]
+    return stand_in(wanted, given)
 
 
 def label_ends(dataset: DataSet, target: str) -> Array:
-    """[2, samples]: the youngest and the oldest that each label allows, which differ only for a band."""
+    """Returns [2, samples]: the youngest and oldest age that each label allows, which differ only for a band."""
     truth = _array(sample.label(target) for sample in dataset.samples)
     bands = [_array(sample.band and sample.band[end] for sample in dataset.samples) for end in (0, 1)]
     return np.where(np.isnan(truth) & (target == "real"), bands, truth)

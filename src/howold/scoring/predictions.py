@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -15,16 +14,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howold.ages import AGE_COUNT, Decision
+from howold.ages.evidence import FALSE_ACCEPT_RATE, NO_EVIDENCE
 from howold.ages.shares import read_share
 from howold.datasets import DataLike, DataSet, TableLike, read_dataset
+from howold.datasets.dates import with_ages_from_dates
 from howold.datasets.file_names import check_against_names
 from howold.datasets.frames import is_frame
 from howold.datasets.label_tables import PERSON_HEADINGS, TRUE_AGE_HEADINGS, labels_of
-from howold.datasets.table import FILE_HEADINGS, Columns, Row, Table, given, number, read_table
+from howold.datasets.table import FILE_HEADINGS, KEY_HEADINGS, Columns, Row, Table, given, number, read_table
 from howold.errors import DataError
-from howold.media.formats import SUFFIXES
 from howold.pipeline.rows import AGE_COLUMNS
-from howold.scoring.run import Decisions, Predictions, Run, load_run
+from howold.scoring.matching import RowMatcher
+from howold.scoring.run import RUN_FILE, Decisions, Predictions, Run, load_run
 
 PredictionsLike = TableLike | Sequence[TableLike] | Mapping[str, TableLike]
 """One table of predictions, several, or several by model name."""
@@ -32,7 +33,7 @@ PredictionsLike = TableLike | Sequence[TableLike] | Mapping[str, TableLike]
 _PREDICTED = ("predicted_age", "prediction", "predicted", "pred_age", "age_pred", "age_predicted", "estimated_age")
 _DECISION_COLUMNS = {f"decision_{limit}": limit for limit in range(1, AGE_COUNT)}
 _COLUMNS: Columns = {
-    "file": FILE_HEADINGS,
+    "file": (*FILE_HEADINGS, *KEY_HEADINGS),
     "age": (*_PREDICTED, "age"),
     "apparent_age": ("predicted_apparent_age", "apparent_age"),
     "true_age": TRUE_AGE_HEADINGS,
@@ -48,6 +49,7 @@ _OF_THE_ANSWER = {
     "status",
     "message",
     "face",
+    "key",
     "false_accept_rate",
     "youngest_age",
 }
@@ -72,7 +74,7 @@ def read_predictions(predictions: PredictionsLike, truth: DataLike | None = None
         DataError: A table cannot be read, holds impossible values, or names none of the labelled pictures.
     """
     inputs = _named_inputs(predictions)
-    folders = [source for source in inputs.values() if isinstance(source, Path) and source.is_dir()]
+    folders = [source for source in inputs.values() if isinstance(source, Path) and _is_run(source)]
     if len(folders) + (truth is not None) > 1:
         raise DataError(
             f"{folders[-1]} is a run, with labels of its own; to score it on others, name its predictions.csv"
@@ -88,6 +90,11 @@ def read_predictions(predictions: PredictionsLike, truth: DataLike | None = None
         _add(run, table, name)
     rates = {own.rate for model in run.models.values() for own in model.decisions.values() if own.rate}
     return replace(run, false_accept_rate=rates.pop()) if len(rates) == 1 and not run.over else run
+
+
+def _is_run(path: Path) -> bool:
+    """A folder is a run, unless it holds the parts of a Parquet table."""
+    return path.is_dir() and ((path / RUN_FILE).exists() or not any(path.glob("*.parquet")))
 
 
 def _named_inputs(predictions: Any) -> dict[str, TableLike]:
@@ -111,9 +118,12 @@ def _named_inputs(predictions: Any) -> dict[str, TableLike]:
 
 
 def _read(source: TableLike) -> Table:
-    """A plain `age` or `apparent_age` could as well be a label, and scoring labels gives a perfect score."""
+    """Refuses a table whose `age` could as well be a label, since scoring the labels would give a perfect score."""
     table = read_table(source, _COLUMNS, headless={2: ("file", "age")})
     path = table.path
+    for row in table.rows.values():
+        if "key" in row:  # a picture that was given in memory has no file
+            row.setdefault("file", row["key"])
     if {"decision", "limit"} <= set(table.columns):
         table = _with_a_column_for_each_limit(table)
     if not {"age", "apparent_age", *_DECISION_COLUMNS} & set(table.columns):
@@ -135,7 +145,7 @@ def _read(source: TableLike) -> Table:
 
 
 def _with_a_column_for_each_limit(table: Table) -> Table:
-    """From `decision` and `limit`, as `howold check` writes them, to `decision_18`, as `howold estimate` does."""
+    """Turns `decision` and `limit`, as `howold check` writes them, into `decision_18`, as `howold estimate` does."""
 
     def moved(row: Row) -> Row:
         if not given(row, "decision"):
@@ -155,6 +165,7 @@ def _with_columns(table: Table, names: dict[str, str]) -> Table:
 
 
 def _own_labels(table: Table) -> DataSet:
+    table = with_ages_from_dates(table, "true_age")
     if _LABELS.keys().isdisjoint(table.columns):
         raise DataError(f"{table.path} has no true_age column, so name the labels with --truth")
     # A picture has a row for each model. What differs between them describes the answer, unless it is a label.
@@ -175,7 +186,7 @@ def _own_labels(table: Table) -> DataSet:
 
 
 def _add(run: Run, table: Table, default_name: str) -> None:
-    finder, count = _Finder(run.dataset), len(run.dataset.samples)
+    matcher, count = RowMatcher(run.dataset, list(table.rows.values())), len(run.dataset.samples)
     values: dict[str, NDArray[np.float64]] = defaultdict(lambda: np.full((count, len(AGE_COLUMNS)), np.nan))
     statuses: dict[str, dict[int, str]] = defaultdict(dict)
     answered: dict[str, dict[int, Row]] = defaultdict(dict)
@@ -186,7 +197,7 @@ def _add(run: Run, table: Table, default_name: str) -> None:
             raise ValueError("the file is missing")
         if number(row, "face", 1, math.inf) not in (None, 1):
             return further_faces.append(row["file"])
-        model, index = row.get("model", default_name), finder.find(row["file"])
+        model, index = row.get("model", default_name), matcher.find(row)
         answers, seen = values[model], statuses[model]  # a model that matches nothing is still listed
         if index is None:
             return unlabelled.append(row["file"])
@@ -217,6 +228,10 @@ def _add(run: Run, table: Table, default_name: str) -> None:
         run.models[model] = Predictions(answers[:, :3], answers[:, 3:], reasons, decisions=decisions)
     if "decision" in table.columns and "limit" not in table.columns:
         run.notes.append(f"The decisions in {table.path.name} are not scored, because it has no limit column.")
+    if matcher.ignored_folders:
+        run.notes.append(
+            f"The paths in {table.path.name} and in the labels begin differently, so their endings were matched."
+        )
     if unlabelled:
         run.notes.append(
             f"Rows of {table.path.name} with no label, not scored: {len(unlabelled)}, such as {unlabelled[0]}."
@@ -237,8 +252,9 @@ def _decisions(model: str, rows: Sequence[Row], limit: int) -> Decisions:
     rate = rates.pop() if rates else None
     if Decision.OVER in values:
         return Decisions(values, rate)
-    # In howold's own rows, a model without evidence says so.
-    lack = re.compile(rf"the model lacks evidence to call anyone over {limit} [^;]*")
+    # In howold's own rows, a model without evidence says so. The opening words come from the code that writes them.
+    opening = str(NO_EVIDENCE.lack(Decision.OVER, limit, rate or FALSE_ACCEPT_RATE)).partition(":")[0]
+    lack = re.compile(f"{re.escape(opening)}[^;]*")
     found = (lack.search(row.get("reason") or row.get("message", "")) for row in rows)
     return Decisions(values, rate, next((match[0] for match in found if match), None))
 
@@ -250,35 +266,3 @@ def _rate(model: str, row: Row) -> float | None:
         if 0 < (rate := read_share(text.replace(",", "."))) < 0.5:
             return rate
     raise DataError(f"{model} has the false_accept_rate {text!r}; write a share under a half, such as 0.01 or 1%")
-
-
-class _Finder:
-    """Two names are one picture when one ends in the whole of the other, so val/1.jpg is never train/1.jpg."""
-
-    def __init__(self, dataset: DataSet) -> None:
-        self._whole: dict[tuple[str, ...], list[int]] = defaultdict(list)
-        self._endings: dict[tuple[str, ...], list[int]] = defaultdict(list)
-        self._exact = {sample.name: index for index, sample in enumerate(dataset.samples)}
-        for name, index in self._exact.items():
-            parts = _parts(name)
-            self._whole[parts].append(index)
-            for start in range(1, len(parts)):
-                self._endings[parts[start:]].append(index)
-
-    def find(self, name: str) -> int | None:
-        if name in self._exact:
-            return self._exact[name]
-        parts = _parts(name)
-        longest_first = (self._whole.get(parts[start:]) for start in range(len(parts)))
-        found = self._whole.get(parts) or self._endings.get(parts) or next(filter(None, longest_first), [])
-        if len(found) > 1:
-            raise ValueError(f"{name} could be any of {len(found)} labelled pictures; give more of its path")
-        return found[0] if found else None
-
-
-def _parts(name: str) -> tuple[str, ...]:
-    """Regardless of letter case, the kind of slash, how accents are stored and the picture's suffix."""
-    name = unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
-    name = name.removesuffix("_face.jpg")  # APPA-REAL's crops
-    stem = name.rpartition(".")[0] if name.endswith(SUFFIXES) else name
-    return tuple(part for part in stem.split("/") if part not in ("", "."))

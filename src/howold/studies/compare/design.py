@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from howold.datasets.dataset import OLDEST
+from howold.datasets.dates import with_ages_from_dates
+from howold.datasets.file_finder import FileFinder
 from howold.datasets.label_tables import PERSON_HEADINGS, TRUE_AGE_HEADINGS
 from howold.datasets.table import FILE_HEADINGS, Row, Table, given, heading, number, read_table
 from howold.errors import DataError
@@ -145,6 +147,7 @@ def from_table(
         table = read_table(Path(path), _COLUMNS)
     except DataError as error:
         raise DataError(f"{error}\n{_TABLE_HINT}") from error
+    table = with_ages_from_dates(table, "age") if by else table
     if ("age" if by else "after") not in table.columns:
         raise DataError(f"{path} has no column named {'age' if by else 'after'}. {_TABLE_HINT}")
     reader = _RowReader(table, folders or (table.path.parent, table.path.parent), by and _column(table, by))
@@ -184,7 +187,11 @@ class _RowReader:
     """Rows of one person are repeat photos."""
 
     def __init__(self, table: Table, folders: tuple[PathLike, PathLike], by: str | None) -> None:
-        self._columns, self._folders, self._by = table.columns, folders, by
+        self._columns, self._by = table.columns, by
+        self._finders = [
+            FileFinder(Path(folder), [row[column] for row in table.rows.values() if column in row])
+            for folder, column in zip(folders, ("file", "after"), strict=True)
+        ]
         self._spellings: dict[str, str] = {}
         self.subjects: dict[str, Subject] = {}
         self.owners: dict[Path, Subject] = {}
@@ -205,9 +212,9 @@ class _RowReader:
             if subject.before and (subject.true_age, subject.category) != labels:
                 raise ValueError(f"{name} is listed again, with another age or {self._by}")
             subject.true_age, subject.category = labels
-        for file, folder, photos in zip(files, self._folders, (subject.before, subject.after), strict=True):
+        for file, finder, photos in zip(files, self._finders, (subject.before, subject.after), strict=True):
             if file:
-                photo = Path(folder, file.replace("\\", "/"))
+                photo = finder.path(file)
                 if photo.is_dir():
                     raise ValueError(f"{file} is a folder; give each of its photos a row")
                 if (owner := self.owners.setdefault(photo, subject)) is not subject:
