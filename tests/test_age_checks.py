@@ -11,14 +11,13 @@ from scipy.stats import binomtest
 from howold.ages import Evidence, HeldOut, Point
 from howold.datasets import read_dataset
 from howold.errors import DataError
-from howold.models import Settings
 from howold.models.wrapper import Wrapper
 from howold.report import contents
 from howold.report.check_charts import check_charts
 from howold.report.page import write_report
 from howold.scoring import read_predictions, score
 from howold.scoring.binomial import exact_interval, trials_needed
-from howold.studies.bench import Bench, Plan
+from howold.studies.bench import bench
 
 
 @pytest.fixture
@@ -262,12 +261,7 @@ def benched(provider, tmp_path):
     evidence = Evidence([HeldOut.of("teenagers", [(n, 13 + n % 5, Point(20)) for n in range(100)])])
     model = tmp_path / "model.json"
     Wrapper("openai:m", {"prompt": "Age?"}, "", {}, "", provider.url, evidence=evidence.as_card()).save(model)
-    plan = Plan([str(model)], Settings(base_url=provider.url), over=(18, 21))
-    study = Bench(read_dataset(tmp_path / "labels.csv"), plan, tmp_path / "run")
-    try:
-        study.run()
-    finally:
-        study.close()
+    bench(tmp_path / "labels.csv", model, out=tmp_path / "run", base_url=provider.url, over=(18, 21))
     return tmp_path / "run"
 
 

@@ -15,14 +15,13 @@ from hypothesis import strategies as st
 from PIL import Image
 from provider import HANG_UP, brightness, error, jpegs
 
+import howold
 from howold import ModelError, StoppedError, scoring
-from howold.datasets import Sample, read_dataset
+from howold.datasets import Sample
 from howold.datasets.sampling import stratified_order
 from howold.errors import DataError, HowoldError
 from howold.media.degrade import Degradation
-from howold.models import Settings
 from howold.models.calls import batches
-from howold.studies.bench import Bench, Plan
 
 BOTH = pytest.mark.parametrize("backend", ["openai", "anthropic"])
 
@@ -49,15 +48,18 @@ def photos(tmp_path):
 
 @pytest.fixture
 def bench(provider, tmp_path):
-    def bench(data, models=("openai:m",), train=None, settings=None, **plan):
-        plan = Plan(models, Settings(base_url=provider.url, **settings or {}), **plan)
-        study = Bench(read_dataset(data), plan, tmp_path / "run", train and read_dataset(train))
-        try:
-            return scoring.score(study.run())
-        finally:
-            study.close()
+    def bench(data, models="openai:m", settings=None, **options):
+        return howold.bench(data, models, out=tmp_path / "run", base_url=provider.url, **settings or {}, **options)
 
     return bench
+
+
+class Middle:
+    """Finds a face in the middle of any picture, so small that even a loose crop lies inside the picture."""
+
+    def detect(self, picture):
+        side = picture.width
+        return [(0.375 * side, 0.375 * side, 0.25 * side, 0.25 * side)]
 
 
 def rows(folder):
@@ -137,10 +139,10 @@ def test_a_run_killed_at_random_loses_no_stored_reply(provider, tmp_path):
 
 def test_a_dry_run_counts_and_writes_nothing(provider, photos, tmp_path):
     call = ["bench", photos, "-m", "openai:gpt-4o", "--out", tmp_path / "run", "--repeats", "2", "--format", "json"]
-    (bill,) = json.loads(run(*call, "--dry-run").stdout)  # and needs no key
-    assert (bill["calls"], bill["likely_cost"]) == (24, pytest.approx(24 * 0.0008, rel=0.1))
-    (bill,) = json.loads(run("bench", photos, "-m", "default", *call[4:6], "--format", "json", "--dry-run").stdout)
-    assert (bill["calls"], bill["most_cost"]) == (12, 0)
+    (estimate,) = json.loads(run(*call, "--dry-run").stdout)  # and needs no key
+    assert (estimate["calls"], estimate["likely_cost"]) == (24, pytest.approx(24 * 0.0008, rel=0.1))
+    (estimate,) = json.loads(run("bench", photos, "-m", "default", *call[4:6], "--format", "json", "--dry-run").stdout)
+    assert (estimate["calls"], estimate["most_cost"]) == (12, 0)
     assert not (tmp_path / "run").exists()
 
 
@@ -161,7 +163,7 @@ def test_what_was_paid_for_before_the_cap_is_scored(provider, photos, bench):
 def test_bad_data_is_reported_before_any_call(provider, photos, bench):
     with pytest.raises(DataError, match="no column colour"):
         bench(photos, by=["colour"])
-    with pytest.raises(DataError, match="fitting needs 20"):
+    with pytest.raises(DataError, match="fitting needs 40"):
         bench(photos, calibrate=True)
     (photos / "3.png").unlink()
     with pytest.raises(DataError, match=r"1 of the pictures .*\n  line 5: 3\.png"):
@@ -232,9 +234,8 @@ def test_one_models_bad_key_keeps_the_others_report(provider, photos, bench):
 
 def test_a_key_is_never_guessed_to_belong_to_a_server(provider, photos, monkeypatch, tmp_path):
     monkeypatch.setenv("MINE", "secret")
-    plan = Plan([f"openai:m@{provider.url}", "anthropic:m"], Settings(api_key_env="MINE"))
     with pytest.raises(ModelError, match="which one --api-key-env is for"):
-        Bench(read_dataset(photos), plan, tmp_path, dry=True)
+        howold.bench(photos, [f"openai:m@{provider.url}", "anthropic:m"], api_key_env="MINE", dry_run=True)
 
 
 def test_each_variant_meets_its_baseline(provider, photos, bench, tmp_path):
@@ -242,8 +243,8 @@ def test_each_variant_meets_its_baseline(provider, photos, bench, tmp_path):
     provider.says = lambda body: str(
         int(brightness(body)) + 5 * (body["messages"][0]["content"][1]["text"] == "Older, please.")
     )
-    scores = bench(photos, prompts=["paper", f"@{tmp_path / 'mine.txt'}"], repeats=2)
-    assert len(provider.calls) == 48 and list(scores.contenders) == ["openai:m"]
+    scores = bench(photos, prompt=["paper", f"@{tmp_path / 'mine.txt'}"], repeats=2)
+    assert len(provider.calls) == 48 and list(scores.ranked) == ["openai:m"]
     assert {(c.first, c.second, c.difference.value, c.is_real) for c in scores.effects} == {
         ("openai:m [repeat 2]", "openai:m", 0, False),
         ("openai:m [mine prompt]", "openai:m", 5, True),
@@ -264,7 +265,7 @@ def test_examples_are_never_of_a_scored_person(train, provider, bench, tmp_path)
 def test_calibration_and_fusion_mend_what_they_should(provider, bench, tmp_path):
     noise = np.random.default_rng(0).integers(-2, 3, 400)
     photos = make_data(tmp_path / "photos", 400, lambda age, n: age + 4 + 12 * (n % 2) + noise[n])
-    figures = bench(photos, calibrate=True, calibrate_by=["Site"]).as_json()
+    figures = bench(photos, calibrate=True, calibrate_by="Site", crop=True, detector=Middle()).as_json()
     plain, overall, by_site = (figures[f"openai:m{mark}"] for mark in ("", " [calibrated]", " [calibrated by Site]"))
     assert plain["mae"] > 9 and 4 < overall["mae"] < 7 and by_site["mae"] < 1.6 and plain["n"] == 280
     assert (
@@ -277,7 +278,7 @@ def test_calibration_and_fusion_mend_what_they_should(provider, bench, tmp_path)
     provider.says = erring
     (tmp_path / "run").rename(tmp_path / "first run")
     figures = bench(
-        make_data(tmp_path / "more", 120, lambda age, n: age), ["openai:a", "openai:b"], fuse=True
+        make_data(tmp_path / "more", 140, lambda age, n: age), ["openai:a", "openai:b"], fuse=True
     ).as_json()
     assert figures["fusion"]["mae"] < 0.2 < 1 < figures["openai:a"]["mae"]
 
@@ -321,3 +322,136 @@ def test_a_harsher_degradation_changes_more(mild, harsh, hopper):
         abs(np.asarray(Degradation.parse(how)(hopper), int) - np.asarray(hopper)).mean() for how in (mild, harsh)
     ]
     assert 0 < 2 * changes[0] < changes[1]
+
+
+def by_brightness(face):
+    return np.asarray(face).mean() / 2
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    (folder := tmp_path / "here").mkdir()
+    monkeypatch.chdir(folder)
+    return folder
+
+
+def test_a_function_is_benched_in_memory_and_its_report_can_be_saved(photos, here):
+    models = {"=mine": howold.FunctionModel(by_brightness, view="whole"), "blind": lambda face: 30}
+    scores = howold.bench(photos, models, detector=Middle(), over="12", false_accept_rate="5%")
+    assert isinstance(scores, howold.Scores) and not list(here.iterdir())
+    assert [(row["model"], row["mae"]) for row in scores.to_records()] == [("=mine", 2), ("blind", 14.5)]
+    assert "<td>blind</td>" in scores._repr_html_() and "'blind': 14.5" in repr(scores)
+    scores.save("report")
+    assert json.loads((here / "report" / "metrics.json").read_text(encoding="utf-8")) == scores.metrics
+
+
+def test_models_of_one_name_each_get_a_row(photos):
+    scores = howold.bench(photos, [lambda face: 15, lambda face: 30], detector=Middle())
+    assert {name: row["mae"] for name, row in scores.metrics.items()} == {"lambda": 3, "lambda 2": 14.5}
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"limit": 0}, {"shots": 99}, {"degrade": "fog=1"}, {"over": 17.5}, {"target": "true"}, {"charts": "png"}],
+    ids=str,
+)
+def test_a_bad_option_is_named(option, photos):
+    with pytest.raises(DataError, match=next(iter(option))):
+        howold.bench(photos, **option)
+
+
+def test_paid_replies_outlive_a_run_that_was_given_no_folder(provider, photos, here):
+    for out in (None, None, "run"):
+        assert howold.bench(photos, "openai:m", base_url=provider.url, out=out).metrics["openai:m"]["n"] == 12
+    (here / "howold-replies.sqlite").unlink()
+    howold.bench(photos, "openai:m", base_url=provider.url, out="run")
+    assert len(provider.calls) == 12
+
+
+@pytest.mark.parametrize("batch", [False, True])
+def test_a_compositions_paid_members_are_counted_capped_and_stored(batch, provider, photos, here):
+    def run_pair(**options):
+        members = [howold.load_model(f"openai:{name}", base_url=provider.url, price=(1000, 0)) for name in "ab"]
+        pair = {"pair": howold.Ensemble([*members, by_brightness])}
+        return howold.bench(photos, pair, out="run", detector=Middle(), batch=batch, **options)
+
+    def asked():
+        return len(provider.calls) + sum(len(batch["requests"]) for batch in provider.batches.values())
+
+    assert (run_pair(dry_run=True).to_records()[0]["calls"], asked(), list(here.iterdir())) == (24, 0, [])
+    assert "spending cap" in run_pair(max_cost=3.3).stopped if not batch else run_pair().stopped is None
+    assert asked() == 24 if batch else 0 < asked() <= 11
+    figures = run_pair().metrics["pair"]
+    assert (figures["n"], asked(), figures["cost_per_1000"]) == (12, 24, pytest.approx(300 if batch else 600))
+
+
+def test_a_loaded_model_keeps_its_own_cap_and_replies(provider, photos, here):
+    model = howold.load_model("openai:m", base_url=provider.url, price=(1000, 0), max_cost=2, store="own.sqlite")
+    for out in ("first", "second"):
+        assert "cap of $2" in howold.bench(photos, model, out=out, max_cost=50).stopped
+    (estimate,) = howold.bench(photos, "openai:m", base_url=provider.url, out="second", dry_run=True).estimates
+    assert len(provider.calls) == estimate.stored == 6
+
+
+def test_a_function_that_raises_costs_no_other_result(provider, photos, bench, caplog):
+    def picky(face):
+        return 1 / 0 if by_brightness(face) > 20 else 15
+
+    scores = bench(photos, {"picky": howold.FunctionModel(picky, view="whole"), "paid": "openai:m"}, detector=Middle())
+    assert (scores.metrics["picky"]["failures"], scores.metrics["paid"]["n"]) == ({"failed": 3}, 12)
+    assert "picky raised an error for 3 pictures" in caplog.text
+    with pytest.raises(ZeroDivisionError):
+        howold.bench(photos, lambda face: 1 / 0, detector=Middle())
+
+
+def test_a_model_that_stops_the_run_keeps_its_answers_and_is_asked_no_more(photos):
+    quota = iter(range(5))
+
+    def vendor(face):
+        if next(quota, None) is None:
+            raise StoppedError("the quota is spent")
+        return 20
+
+    scores = howold.bench(photos, vendor, detector=Middle())
+    assert (scores.metrics["vendor"]["n"], scores.stopped) == (5, "vendor: the quota is spent")
+
+
+@pytest.mark.parametrize("model", ["default", "openai:m"])
+def test_a_calibrated_row_equals_the_file_that_calibrate_writes(model, provider, tmp_path, here):
+    noise = np.random.default_rng(0).integers(-2, 3, 60)
+    train = make_data(tmp_path / "train", 60, lambda age, n: age + 9 + noise[n])
+    (test := tmp_path / "test").mkdir()
+    for n in range(8):
+        textured(25 + 4 * n, 100 + n).save(test / f"{n}.png")
+    (test / "labels.csv").write_text("file,age\n" + "".join(f"{n}.png,{15 + 4 * n}\n" for n in range(8)))
+    options = {"detector": Middle(), "base_url": provider.url, "store": "replies.sqlite"}
+    checks = {"over": 18, "false_accept_rate": 0.3}
+
+    row = howold.bench(test, model, train=train, calibrate=True, **options, **checks).metrics[f"{model} [calibrated]"]
+    calls, path = len(provider.calls), "mine.onnx" if model == "default" else "mine.json"
+    howold.calibrate(train, model, out=path, **options)
+    shipped = howold.bench(test, path, **options, **checks).metrics[path]
+    keys = ["n", "mae", "mbe", "interval_width", "interval_coverage", "age_checks"]
+    assert [row[key] for key in keys] == [shipped[key] for key in keys] and row["n"] == 8
+    assert len(provider.calls) == calls
+
+
+def test_calibrate_takes_a_function_and_checks_its_output_first(tmp_path, here):
+    photos, asked = make_data(tmp_path / "photos", 50, lambda age, n: age + 9), []
+    with pytest.raises(ModelError, match="cannot be saved"):
+        howold.calibrate(photos, asked.append, out="mine.json", detector=Middle())
+    model = howold.calibrate(photos, howold.FunctionModel(by_brightness, view="whole"), detector=Middle())
+    (row,) = model.to_records()
+    assert isinstance(model, howold.Calibrated) and row["mae_after"] < 0.5 and row["mae_before"] == 9
+    assert model.answer(grey(39)).real.age == pytest.approx(30, abs=0.5) and not asked and not list(here.iterdir())
+
+
+def test_a_run_that_the_first_version_calibrated_is_resumed_with_no_new_call(provider, bench, tmp_path):
+    photos = make_data(tmp_path / "photos", 140)
+    bench(photos, ["openai:m"], fuse=True, detector=Middle())  # whole pictures, as that version asked for a fit
+    record, calls = json.loads((path := tmp_path / "run" / "run.json").read_text()), len(provider.calls)
+    path.write_text(json.dumps(record | {"howold": "0.1.0", "settings": {"models": ["openai:m"], "calibrate": True}}))
+    (tmp_path / "run" / ".howold-results.json").unlink()
+    for _ in range(2):
+        assert bench(photos, calibrate=True).metrics["openai:m [calibrated]"]["mae"] < 0.5
+    assert len(provider.calls) == calls

@@ -60,13 +60,14 @@ def test_the_bundled_model_is_fitted_into_a_file_of_its_own(photos, tmp_path):
 def test_ages_that_a_correction_would_not_improve_are_kept():
     from howold.ages import Answer
     from howold.datasets import Sample
-    from howold.studies.calibrate import Reading, fit
+    from howold.datasets.predict import Prediction
+    from howold.studies.calibrate import fit_calibrations
 
     misses = np.random.default_rng(0).normal(0, 5, 30)
     pairs = [(20 + n, 20 + n + sign * miss) for n, miss in enumerate(misses) for sign in (1, -1)]
-    readings = [Reading(Sample(str(age), age=age), Answer.of("real", Point(said)), b"") for said, age in pairs]
-    corrections, (gain,) = fit(readings)
-    assert gain.ages_kept and corrections["real"](Point(23)).age == pytest.approx(23, abs=0.05)
+    predictions = [Prediction(Sample(str(age), age=age), "ok", answer=Answer(Point(said))) for said, age in pairs]
+    calibrations, (result,) = fit_calibrations(predictions, ["real"])
+    assert result.ages_kept and calibrations["real"](Point(23)).age == pytest.approx(23, abs=0.05)
 
 
 def test_a_fit_to_adults_passes_nobody_whom_the_default_stops(data, tmp_path):

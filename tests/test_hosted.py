@@ -255,7 +255,7 @@ def test_only_the_same_request_hits_the_store(provider, tmp_path):
         before = len(provider.calls)
         model = howold.load_model(name, store=tmp_path / "replies", **{"base_url": provider.url} | settings)
         model.answer(grey(picture))
-        model.caller.ledger.store.close()
+        model.caller.budget.store.close()
         return len(provider.calls) - before
 
     changes = [
@@ -285,7 +285,7 @@ def test_the_cap_holds_for_calls_at_once_and_after_a_restart(usage, provider, lo
         model = load(price=(100, 100), max_tokens=10, max_cost=3 if usage else 0.1, store=tmp_path / "replies")
         with pytest.raises(StoppedError, match="spending cap"):
             list(map_in_order(model.answer, map(grey, range(50)), workers=8))
-        model.caller.ledger.store.close()
+        model.caller.budget.store.close()
     assert len(provider.calls) == 3
 
 
@@ -295,7 +295,7 @@ def test_calls_that_got_no_reply_count_against_the_cap_after_a_restart(provider,
         model = load(price=(0, 1e5), max_tokens=10, max_cost=2.5, store=tmp_path / "replies")
         with pytest.raises(StoppedError, match="spending cap"):
             model.answer(grey(20))
-        model.caller.ledger.store.close()
+        model.caller.budget.store.close()
     assert len(provider.calls) == 2
 
 
@@ -308,7 +308,7 @@ def test_a_store_is_never_shared_or_mistaken(load, tmp_path):
     first = load(store=tmp_path / "replies")
     with pytest.raises(ModelError, match="another run has it open"):
         load(store=tmp_path / "replies")
-    first.caller.ledger.store.close()
+    first.caller.budget.store.close()
     for name, change, cause in [
         ("replies", "PRAGMA user_version = 2", "upgrade"),
         ("own", "CREATE TABLE t (a)", "not a howold"),

@@ -21,4 +21,4 @@ def test_each_sample_gets_an_answer_or_a_reason(tmp_path, hopper_face):
 def test_a_model_of_whole_pictures_is_asked_where_there_is_no_face_but_can_pass_nobody(tmp_path):
     (tmp_path / "labels.csv").write_text(f"file,age\n{ROCKET},1\n")
     (prediction,) = predict(howold.FunctionModel(lambda _: 30, view="whole"), read_dataset(tmp_path / "labels.csv"))
-    assert (prediction.answer.real.age, prediction.face, prediction.obstacle) == (30, None, "no face was found")
+    assert (prediction.answer.real.age, prediction.face, prediction.quality_issue) == (30, None, "no face was found")

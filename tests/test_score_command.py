@@ -107,3 +107,17 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(tmp_path):
 def test_a_third_partys_file_gets_its_known_score(data):
     done = run("score", data / "lap2016/test_predictions.csv", "--truth", data / "lap2016/test_gt.csv")
     assert "1,836 of 1,978" in done.stdout and "6.212" in done.stdout and "0.463" in done.stdout
+
+
+def test_the_function_scores_data_frames_and_writes_only_when_asked(tmp_path, monkeypatch):
+    import howold
+
+    pandas = pytest.importorskip("pandas")
+    monkeypatch.chdir(tmp_path)
+    truth = pandas.DataFrame({"file": ["a.jpg", "b.jpg"], "age": [16, 30]})
+    frames = {name: truth.assign(age=truth["age"] + miss) for name, miss in (("far", 5), ("near", 1))}
+    scores = howold.score(frames, truth=truth, over=18, false_accept_rate="5%")
+    assert [(row["model"], row["mae"]) for row in scores.to_records()] == [("near", 1), ("far", 5)]
+    assert "18" in scores.metrics["far"]["age_checks"] and not list(tmp_path.iterdir())
+    howold.score(frames, truth=truth, out="report")
+    assert (tmp_path / "report" / "report.html").exists()

@@ -1,9 +1,10 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
-from howold import scoring
-from howold.cli.scores import Showing, scoring_options
+from howold.cli.scores import print_scores, scoring_options
+from howold.studies import score as job
 
 
 @click.command(context_settings={"show_default": True})
@@ -12,7 +13,7 @@ from howold.cli.scores import Showing, scoring_options
     "--truth",
     type=click.Path(exists=True, path_type=Path),
     metavar="DATA",
-    help="A data set's folder, or a table of labels.",
+    help="Labelled data: a data set's folder or archive, or a table of labels.",
 )
 @click.option(
     "--out",
@@ -21,21 +22,9 @@ from howold.cli.scores import Showing, scoring_options
     help="Also write report.html, metrics.json, tables.md and tables.tex here.",
 )
 @scoring_options
-def score(
-    predictions: tuple[Path, ...],
-    truth: Path | None,
-    out: Path | None,
-    layout: str | None,
-    target: str | None,
-    by: tuple[str, ...],
-    over: tuple[int, ...],
-    false_accept_rate: float | None,
-    showing: Showing,
-) -> None:
-    """Score anyone's tables of predicted ages, or the folder of a run, with intervals. It asks no model.
+def score(predictions: tuple[Path, ...], out: Path | None, format_: str, **options: Any) -> None:
+    """Score tables of predicted ages, or a run's folder, with 95% intervals. No model is called.
 
     Exits with 1 when a model answered nothing.
     """
-    showing.prepare(out)
-    run = scoring.read_predictions(predictions, truth, layout)
-    showing.show(scoring.score(run, target, by, over, false_accept_rate), out)
+    print_scores(job.score(predictions, out=out, **options), format_, out)

@@ -6,14 +6,14 @@ import click
 
 from howold.cli.labels import LAYOUT_HELP
 from howold.cli.reporter import TerminalReporter
-from howold.cli.scores import Showing
+from howold.cli.scores import print_scores
 from howold.datasets import DataSet, read_dataset, shared_layout
 from howold.datasets.sampling import sampled
 from howold.datasets.splits import Split
 from howold.errors import needs_extra
 from howold.models.saving import check_model_path
-from howold.scoring import score
 from howold.scoring.folder import check_folder, save_run
+from howold.studies.score import Report
 from howold.training.catalogue import DEFAULT_METHOD, LORA, METHODS
 from howold.training.plan import Plan
 from howold.training.progress import Reporter
@@ -128,7 +128,8 @@ def train(
             check_folder(out, test_set or train_set, "train", train_set)  # another job may have finished meanwhile
             save_run(run, predictions, out, "train", sets.train)
             taken.clear_checkpoints()
-            Showing("table", None, 0).show(score(run), out)
+            (report := Report.of(run)).save(out)
+            print_scores(report, "table", out)
         return
 
     from howold.training.train import CONSTANT, train_model

@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 
 from PIL import Image
@@ -10,7 +11,7 @@ from PIL import Image
 from howold.ages import Answer, Status
 from howold.datasets.dataset import DataSet, Sample
 from howold.errors import PictureError
-from howold.faces import BundledDetector, FaceLocation, Framing, main_face, quality_issue
+from howold.faces import DetectorLike, FaceFinder, FaceLocation, Framing, load_detector, main_face, quality_issue
 from howold.faces.align import WHOLE_PICTURE_SIDE
 from howold.media import Picture, open_picture
 from howold.media.degrade import Degradation
@@ -37,7 +38,7 @@ class Portrait:
     """
 
     def __init__(
-        self, dataset: DataSet, sample: Sample, detector: BundledDetector | None, degradation: Degradation | None = None
+        self, dataset: DataSet, sample: Sample, detector: FaceFinder | None, degradation: Degradation | None = None
     ) -> None:
         self.sample, self._dataset, self._detector, self._degradation = sample, dataset, detector, degradation
         self._picture: Picture | None = None
@@ -80,7 +81,7 @@ class Prediction:
     """Why there is no age."""
     answer: Answer | None = None
     face: FaceLocation | None = None
-    obstacle: str | None = None
+    quality_issue: str | None = None
     """Why the face is unfit for an age check, if it is."""
     fingerprint: bytes = b""
     """Of the picture. It is worked out only if `exclude` is given."""
@@ -91,7 +92,7 @@ class Prediction:
 
 
 def predict(
-    model: ModelLike, dataset: DataSet, *, detector: BundledDetector | None = None, exclude: Fingerprints | None = None
+    model: ModelLike, dataset: DataSet, *, detector: DetectorLike = None, exclude: Fingerprints | None = None
 ) -> Iterator[Prediction]:
     """Shows a model the large central face of each sample, on all cores.
 
@@ -108,9 +109,10 @@ def predict(
         StoppedError: if the model can answer no more, as when the spending cap is reached.
     """
     model = as_model(model)
-    detector = detector or BundledDetector(device=model.detector_device)
-    requests = ((model, Portrait(dataset, sample, detector)) for sample in dataset.samples)
-    return track(predict_each(model, requests, exclude=exclude), len(dataset.samples), "Predicting")
+    finder = load_detector(detector, device=model.detector_device)
+    requests = ((model, Portrait(dataset, sample, finder)) for sample in dataset.samples)
+    with closing(predict_each(model, requests, exclude=exclude)) as predictions:
+        yield from track(predictions, len(dataset.samples), "Predicting")
 
 
 def predict_each(
@@ -119,7 +121,7 @@ def predict_each(
     *,
     exclude: Fingerprints | None = None,
     on_stop: Callable[[], object] = lambda: None,
-) -> Iterator[Prediction]:
+) -> Generator[Prediction, None, None]:
     """The loop behind `predict`. Each request names a variant of `model`, such as one with another prompt."""
 
     def interrupt() -> None:

@@ -1,6 +1,6 @@
 """A model that is reached through a backend, and whose replies are stored and read."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 from PIL import Image
@@ -10,8 +10,9 @@ from howold.errors import ModelError
 from howold.faces import LOOSE
 from howold.models.backend import Backend, CallError, Question, Reply
 from howold.models.backends.endpoint import OWN_SERVER
+from howold.models.calls.budget import Budget
 from howold.models.calls.caller import Caller
-from howold.models.calls.ledger import Ledger
+from howold.models.calls.log import Call, log_call
 from howold.models.calls.store import Stored
 from howold.models.logprobs import age_distribution
 from howold.models.model import Model
@@ -23,29 +24,20 @@ from howold.models.wrapper import FIXED_SETTINGS, Wrapper
 _QUOTED_CHARACTERS = 200
 
 
-@dataclass(frozen=True)
-class Exchange:
-    """An answer, with how it came about."""
-
-    answer: Answer
-    reply: Reply | None = None
-    rule: str | None = None
-    """How the age was read from the reply."""
-    seconds: float | None = None
-    cost: float | None = None
-
-
 class BackendModel(Model):
     """A language model, or any other whose replies are worth storing. `load_model("PREFIX:NAME")` makes one."""
 
+    intercept: Callable[["BackendModel", Question], Call] | None = None
+    """While set, it is given each question in place of the backend, as in a dry run."""
+
     def __init__(
-        self, name: str, backend: Backend, settings: Settings, ledger: Ledger | None, wrapper: Wrapper | None = None
+        self, name: str, backend: Backend, settings: Settings, budget: Budget | None, wrapper: Wrapper | None = None
     ) -> None:
         """`wrapper` is the model file that named this backend, if one did."""
         self.name, self.backend, self.settings, self.wrapper = name, backend, settings, wrapper
         self.view = backend.view or LOOSE
         self.terms = wrapper.terms if wrapper else f"those of {OWN_SERVER.split(name)[0]}."
-        self.caller = Caller(backend, settings, ledger or Ledger(settings.store, settings.max_cost))
+        self.caller = Caller(backend, settings, budget or Budget(settings.store, settings.max_cost))
         self.concurrency, self.is_paid = self.caller.concurrency, backend.is_paid
         self.prompt = (
             "" if not backend.takes_prompts else settings.prompt if wrapper else read_prompt(settings.prompt).text
@@ -54,7 +46,7 @@ class BackendModel(Model):
     def __reduce__(self) -> tuple[Any, ...]:
         from howold.models.registry import open_model, open_wrapper
 
-        if self.is_paid and self.caller.ledger.cap is not None:
+        if self.caller.is_capped:
             raise ModelError(f"{self.name} cannot be copied to another process, which could spend max_cost again")
         settings = self.settings
         return (
@@ -62,7 +54,7 @@ class BackendModel(Model):
         )
 
     def check(self) -> None:
-        if self.is_paid and self.caller.ledger.cap is not None and self.caller.price is None:
+        if self.caller.is_capped and self.caller.price is None:
             raise ModelError(f"the price of {self.name} is unknown, so --max-cost needs --price IN,OUT (0,0 if free)")
         self.backend.check()
 
@@ -81,22 +73,24 @@ class BackendModel(Model):
     def interrupt(self) -> None:
         self.caller.retry.interrupt()
 
-    def ask(self, question: Question) -> Exchange:
+    def ask(self, question: Question) -> Call:
         try:
-            return self._exchange(self.caller.reply(question))
+            call = self.intercept(self, question) if self.intercept else self._call(self.caller.reply(question))
         except CallError as error:
-            return Exchange(Answer(status=Status.FAILED, message=str(error)))
+            call = Call(Answer(status=Status.FAILED, message=str(error)))
+        log_call(call)
+        return call
 
-    def recall(self, question: Question) -> Exchange | None:
-        """What the store holds, with no call."""
-        stored = self.caller.ledger.store.get(self.caller.key(question))
-        return self._exchange(stored) if stored else None
+    def recall(self, question: Question, *, copy: bool = False) -> Call | None:
+        """Returns the stored reply to a question, with no call. With `copy`, the job's store gets it too."""
+        stored = self.caller.stored(self.caller.key(question), copy=copy)
+        return self._call(stored) if stored else None
 
-    def _exchange(self, stored: Stored) -> Exchange:
+    def _call(self, stored: Stored) -> Call:
         reply = self.backend.read(stored.raw)
         answer, rule = self._read(reply)
         seconds = stored.raw.get("seconds_each", stored.seconds)  # a local batch shares its time out
-        return Exchange(answer, reply, rule, seconds, self.caller.cost(reply.usage, batched=stored.seconds is None))
+        return Call(answer, reply, rule, seconds, self.caller.cost(reply.usage, batched=stored.seconds is None))
 
     def _read(self, reply: Reply) -> tuple[Answer, str]:
         if reply.distribution:

@@ -10,7 +10,7 @@ from howold.models.backend import digest
 
 
 def pin(name: str) -> tuple[str, str | None, str]:
-    """Where to load from, at which commit, and a name for those very weights."""
+    """Returns where to load a model from, at which commit, and a name that identifies exactly those weights."""
     if (folder := Path(name).expanduser()).is_dir():
         files = sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in folder.iterdir())
         return str(folder), None, digest(files)

@@ -1,4 +1,4 @@
-"""A distribution over ages from the chances of a reply's tokens."""
+"""A distribution over ages from the probabilities of a reply's tokens."""
 
 import math
 from collections.abc import Sequence
@@ -13,29 +13,29 @@ _NEARNESS_YEARS = 5.0
 
 
 def age_distribution(tokens: Sequence[Token], age: float) -> Distribution | None:
-    """The rivals of the tokens that spell `age`, as ages. None if no tokens spell it."""
+    """Returns the ages that the model could have written in place of `age`, or None if no tokens spell it."""
     start = _start(tokens, f"{age:g}") if float(age).is_integer() else None
     if start is None:
         return None
-    by_digit = all(len(text.strip()) < 2 for text, _ in tokens[start].rivals if _is_number(text.strip()))
+    by_digit = all(len(text.strip()) < 2 for text, _ in tokens[start].top_logprobs if _is_number(text.strip()))
     weights, spelt, reach = np.zeros(OLDEST + 1), "", 1.0
     for token in tokens[start:]:
         goes_on, next_reach = _is_number(spelt + token.text.strip()) and (not spelt or _is_number(token.text)), 0.0
-        for text, logprob in token.rivals:
-            chance = reach * math.exp(logprob)
+        for text, logprob in token.top_logprobs:
+            probability = reach * math.exp(logprob)
             digits = text if spelt else text.strip()
             if goes_on and text == token.text:
-                next_reach = chance
+                next_reach = probability
             elif _is_number(digits):
-                weights += chance * _shares(spelt + digits, age, by_digit)
+                weights += probability * _shares(spelt + digits, age, by_digit)
             elif spelt:
-                weights[int(spelt)] += chance
+                weights[int(spelt)] += probability
         spelt, reach = spelt + token.text.strip(), next_reach
         if not goes_on:
             break
     weights[int(age)] += reach
     weights[AGE_COUNT - 1] = weights[AGE_COUNT - 1 :].sum()
-    return Distribution(weights[:AGE_COUNT]) if weights.any() and len(tokens[start].rivals) > 1 else None
+    return Distribution(weights[:AGE_COUNT]) if weights.any() and len(tokens[start].top_logprobs) > 1 else None
 
 
 def _is_number(text: str) -> bool:
@@ -57,7 +57,7 @@ def _start(tokens: Sequence[Token], wanted: str) -> int | None:
 
 
 def _shares(digits: str, stated: float, by_digit: bool) -> np.ndarray:
-    """How a rival's chance is shared among the ages that it could have become.
+    """How an alternative token's probability is shared among the ages that it could have become.
 
     What would have followed a lone digit was never generated, so nearer ages to the stated one get more.
     """

@@ -1,4 +1,4 @@
-"""The wordings with which a language model can be asked."""
+"""The prompts for language models."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class Prompt(NamedTuple):
 
 
 def read_prompt(given: str) -> Prompt:
-    """A name from `PROMPTS`, `@FILE`, or the words themselves."""
+    """Reads a name from `PROMPTS`, `@FILE`, or the prompt's own text."""
     if given in PROMPTS:
         return Prompt(given, PROMPTS[given])
     if given.startswith("@"):

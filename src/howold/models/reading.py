@@ -1,4 +1,4 @@
-"""One age from a model's words, or the reason that there is none. It never clamps or guesses."""
+"""Parsing one age from a model's reply, or the reason that there is none. It never clamps or guesses."""
 
 import json
 import re
@@ -13,7 +13,7 @@ OLDEST = 120
 _LONGEST_READ = 20_000
 
 
-class Reading(NamedTuple):
+class ParsedReply(NamedTuple):
     status: Status
     age: float | None
     rule: str
@@ -98,24 +98,24 @@ _RULES: list[tuple[str, str, Callable[..., float]]] = [
 ]
 
 
-def read_age(reply: str) -> Reading:
+def read_age(reply: str) -> ParsedReply:
     text = re.split(r"</think(?:ing)?>", reply.lower())[-1]
     if re.search(r"<think(ing)?>", text):
-        return Reading(Status.TRUNCATED, None, "unfinished thinking")
+        return ParsedReply(Status.TRUNCATED, None, "unfinished thinking")
     if len(text) > _LONGEST_READ:
-        return Reading(Status.UNREADABLE, None, "too long")
+        return ParsedReply(Status.UNREADABLE, None, "too long")
     with suppress(ValueError, RecursionError):
         fields = json.loads(text[text.index("{") : text.rindex("}") + 1])
         keys = sorted((key for key in fields if re.search(r"(?<![a-z])age(?![a-z])|^(answer|estimate)$", key)), key=len)
         if not (keys := [key for key in keys if not re.search("min|max|low|high|conf|group", key)]):
-            return Reading(Status.UNREADABLE, None, "json")
+            return ParsedReply(Status.UNREADABLE, None, "json")
         age = fields[keys[0]]
         age = "-".join(map(str, age)) if isinstance(age, list) and len(age) == 2 else age
-        return Reading(Status.REFUSED, None, "json") if age is None else _in_words(str(age))._replace(rule="json")
+        return ParsedReply(Status.REFUSED, None, "json") if age is None else _in_words(str(age))._replace(rule="json")
     return _in_words(text)
 
 
-def _in_words(reply: str) -> Reading:
+def _in_words(reply: str) -> ParsedReply:
     text = _NOT_AGES.sub(" ; ", _normalised(reply))
     text, refusals = _REFUSAL.subn(" ; ", text)
     text, bounds = _BOUND.subn(" ; ", text)
@@ -124,12 +124,14 @@ def _in_words(reply: str) -> Reading:
         found = [(place, age, "preferred") for place, age, _ in found if place in preferred] or found
     if not found:
         if refusals:
-            return Reading(Status.REFUSED, None, "refusal")
-        return Reading(Status.UNREADABLE, None, "a bound" if bounds else "no age")
+            return ParsedReply(Status.REFUSED, None, "refusal")
+        return ParsedReply(Status.UNREADABLE, None, "a bound" if bounds else "no age")
     if len({age for _, age, _ in found}) > 1:
-        return Reading(Status.UNREADABLE, None, "two ages")
+        return ParsedReply(Status.UNREADABLE, None, "two ages")
     _, age, rule = found[0]
-    return Reading(Status.OK, age, rule) if 0 <= age <= OLDEST else Reading(Status.UNREADABLE, None, "not an age")
+    return (
+        ParsedReply(Status.OK, age, rule) if 0 <= age <= OLDEST else ParsedReply(Status.UNREADABLE, None, "not an age")
+    )
 
 
 def _ages(text: str) -> Iterator[tuple[int, float, str]]:

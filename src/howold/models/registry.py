@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
     from howold.models.backend import Backend
-    from howold.models.calls.ledger import Ledger
+    from howold.models.calls.budget import Budget
     from howold.models.wrapper import Wrapper
 
 ModelLike = str | os.PathLike[str] | Model | Callable[[Image.Image], Any]
@@ -85,8 +85,8 @@ def as_model(model: ModelLike) -> Model:
     return open_model(model, Settings())
 
 
-def open_model(model: ModelLike, settings: Settings, ledger: "Ledger | None" = None) -> Model:
-    """Like `load_model`, with no check. Models that share a `ledger` share one store and one spending cap."""
+def open_model(model: ModelLike, settings: Settings, budget: "Budget | None" = None) -> Model:
+    """Like `load_model`, with no check. Models that share a `budget` share one store and one spending cap."""
     if isinstance(model, Model):
         return model
     if isinstance(model, type):
@@ -98,15 +98,15 @@ def open_model(model: ModelLike, settings: Settings, ledger: "Ledger | None" = N
     if (name := os.fspath(model)) == DEFAULT:
         return bundled_model(settings.device or "cpu")
     if name.startswith(f"{PYTHON}:"):
-        return open_model(_imported(name.partition(":")[2]), settings, ledger)
+        return open_model(_imported(name.partition(":")[2]), settings, budget)
     if not os.path.isfile(name):  # noqa: PTH113 (Path.is_file raises on names that cannot exist)
-        return _open_backend(name, name, settings, ledger)
+        return _open_backend(name, name, settings, budget)
     if not name.lower().endswith(".json"):
         return open_network(Path(name), settings)
 
     from howold.models.wrapper import Wrapper
 
-    return open_wrapper(Wrapper.load(Path(name)), name, settings, ledger)
+    return open_wrapper(Wrapper.load(Path(name)), name, settings, budget)
 
 
 def open_network(file: Path | bytes, settings: Settings) -> Model:
@@ -131,12 +131,12 @@ def open_network(file: Path | bytes, settings: Settings) -> Model:
     return Calibrated(model, calibrations) if calibrations else model
 
 
-def open_wrapper(wrapper: "Wrapper", name: str, settings: Settings, ledger: "Ledger | None" = None) -> Model:
+def open_wrapper(wrapper: "Wrapper", name: str, settings: Settings, budget: "Budget | None" = None) -> Model:
     """Opens the contents of a JSON model file."""
-    from howold.models.calls.ledger import Ledger
+    from howold.models.calls.budget import Budget
 
-    ledger = ledger or Ledger(settings.store, settings.max_cost)  # one cap for all its members
-    members = [open_wrapper(member, name, settings, ledger) for member in wrapper.members]
+    budget = budget or Budget(settings.store, settings.max_cost)  # one cap for all its members
+    members = [open_wrapper(member, name, settings, budget) for member in wrapper.members]
     try:
         if wrapper.network:
             model = open_network(wrapper.network, replace(settings, preprocessing=wrapper.options.get("preprocessing")))
@@ -147,7 +147,7 @@ def open_wrapper(wrapper: "Wrapper", name: str, settings: Settings, ledger: "Led
             model = ViewAverage(members[0], **wrapper.options)
         else:
             bare = replace(wrapper, corrections={}, fingerprints="", evidence=[])
-            model = _open_backend(wrapper.model, name, replace(settings, **wrapper.settings), ledger, bare)
+            model = _open_backend(wrapper.model, name, replace(settings, **wrapper.settings), budget, bare)
     except TypeError as error:
         raise ModelError(f"{name} is not a howold model file: {error}") from error
     model.name = name
@@ -164,7 +164,7 @@ def _plain_model(network: Network, stated: Any) -> Model:
 
 
 def _open_backend(
-    address: str, name: str, settings: Settings, ledger: "Ledger | None", wrapper: "Wrapper | None" = None
+    address: str, name: str, settings: Settings, budget: "Budget | None", wrapper: "Wrapper | None" = None
 ) -> Model:
     from howold.models.backend_model import BackendModel
 
@@ -180,7 +180,7 @@ def _open_backend(
         )
     if wrapper and wrapper.adapter:
         backend.adapt(wrapper.adapter)
-    return BackendModel(name, backend, settings, ledger, wrapper)
+    return BackendModel(name, backend, settings, budget, wrapper)
 
 
 def _imported(name: str) -> ModelLike:

@@ -1,4 +1,4 @@
-"""What a user can say about how a model is asked. A model passes over what does not concern it."""
+"""The options for loading and calling a model."""
 
 import math
 import os
@@ -11,6 +11,8 @@ from howold.errors import ModelError
 
 @dataclass(frozen=True)
 class Settings:
+    """The commands' model options. A model ignores those that do not apply to it."""
+
     device: str | None = None
     dtype: str | None = None
     batch_size: int | None = None
@@ -28,16 +30,21 @@ class Settings:
     api_key_env: str | None = None
     concurrency: int = 8
     rate: float | None = None
-    """Calls a minute."""
+    """The most calls in a minute."""
     timeout: float = 120
     retries: int = 5
 
     price: tuple[float, float] | None = None
-    """US dollars for a million tokens in, and out."""
+    """US dollars for a million input tokens, and for a million output tokens. "2.5,10" works too."""
     max_cost: float | None = None
     store: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.price, str):
+            try:
+                object.__setattr__(self, "price", tuple(map(float, self.price.split(","))))
+            except ValueError:
+                raise ModelError(f"price must be two amounts, such as 2.5,10, not {self.price!r}") from None
         for name in ("batch_size", "max_tokens", "concurrency", "rate", "timeout"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise ModelError(f"{name} must be above 0, not {value}")

@@ -42,14 +42,14 @@ class Chart:
 
 
 def coloured_models(scores: Scores) -> dict[str, Coloured]:
-    """Those to chart, by name: the name wrapped for a legend, the scores and a colour."""
-    charted = scores.models if len(scores.models) <= _MOST_WITH_VARIANTS else scores.contenders
+    """Returns the models to chart, each with its name wrapped for a legend, its scores and a colour."""
+    charted = scores.models if len(scores.models) <= _MOST_WITH_VARIANTS else scores.ranked
     names = [name for name in charted if scores.is_scored(name)][:_MOST_CHARTED]
     return {name: (fill(name, 28), charted[name], colormaps["tab10"](n)) for n, name in enumerate(names)}
 
 
 def charts(scores: Scores) -> Iterator[Chart]:
-    """Make and save them under `matplotlib.rc_context(STYLE)`."""
+    """The charts must be drawn and saved under `matplotlib.rc_context(STYLE)`."""
     models = [(name, model, colour) for name, model, colour in coloured_models(scores).values() if model.answered]
     if not models:
         return
@@ -72,13 +72,13 @@ def charts(scores: Scores) -> Iterator[Chart]:
 
 
 def error_bars(figures: Sequence[bootstrap.Figure | Rate]) -> tuple[np.ndarray, np.ndarray]:
-    """Values, and the distances down and up to their intervals' ends."""
+    """Returns the values, and the distances down and up to their intervals' ends."""
     value, low, high = np.array([(f.value, f.low, f.high) for f in figures], dtype=float).T
     return value, np.array([value - low, high - value]).clip(min=0)
 
 
 def side_by_side(count: int, number: int, models: int) -> np.ndarray:
-    """Where one model's marks go along an axis of `count` labels, so that intervals do not hide one another."""
+    """Returns where one model's marks go along an axis of `count` labels, so that intervals do not overlap."""
     return np.arange(count) + 0.5 * (number - (models - 1) / 2) / models
 
 

@@ -22,7 +22,7 @@ Checked = list[tuple[ModelCheck, ColorType]]
 
 
 def check_charts(scores: Scores, check: AgeCheck) -> Iterator[Chart]:
-    """Make and save them under `matplotlib.rc_context(STYLE)`."""
+    """The charts must be drawn and saved under `matplotlib.rc_context(STYLE)`."""
     coloured = {name: entry for name, entry in coloured_models(scores).items() if check.models[name].rules}
     models: Models = list(coloured.values())
     checked: Checked = [(check.models[name], colour) for name, (_, _, colour) in coloured.items()]

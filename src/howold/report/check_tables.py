@@ -12,7 +12,7 @@ _TABLED_YEARS = (0, 1, 2, 3, 5, 7, 10, 15)  # thresholds beyond the limit
 
 
 def check_tables(scores: Scores, check: AgeCheck) -> list[TextTable]:
-    """The summary, which alone has the variants, and then the details."""
+    """Returns the summary, and then the detailed tables, which leave out the variants."""
     details = [called_under(scores, check), by_age(scores, check), trade_off(scores, check)]
     details += [by_group(scores, check, column) for column in columns(check)]
     return [summary(scores, check), *(table for table in details if table.rows)]
@@ -49,7 +49,7 @@ def called_under(scores: Scores, check: AgeCheck) -> TextTable:
 
 
 def by_age(scores: Scores, check: AgeCheck, column: str | None = None) -> TextTable:
-    """With `column`, within each of its groups."""
+    """Returns the pass rates by true age or, with `column`, by age within each of its groups."""
     models = dict(_ranked(scores, check))
     keys = [key for key in RULES if any(key in model.rules for model in models.values())]
     rows = []
@@ -92,11 +92,11 @@ def by_group(scores: Scores, check: AgeCheck, column: str) -> TextTable:
 
 
 def _ranked(scores: Scores, check: AgeCheck) -> Iterator[tuple[str, ModelCheck]]:
-    return ((name, check.models[name]) for name in scores.contenders if check.models[name].rules)
+    return ((name, check.models[name]) for name in scores.ranked if check.models[name].rules)
 
 
 def _absence(scores: Scores, name: str, key: str, check: AgeCheck) -> str | None:
-    """In a few words, for a rule that a reader would expect. The notes say more."""
+    """Returns a short reason why a model lacks a rule. The notes say more."""
     if key == OWN:
         own = scores.models[name].predictions.decisions.get(check.limit)
         return "passes nobody: lacks evidence" if own and own.lack else None

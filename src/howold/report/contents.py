@@ -18,10 +18,10 @@ def for_terminal(scores: Scores) -> list[TextTable]:
     if scores.has_only_decisions:
         return _age_checks(scores)
     ages = scores.of_ages
-    side_by_side = tables.metrics(replace(ages, models=ages.contenders)).transposed()
+    side_by_side = tables.metrics(replace(ages, models=ages.ranked)).transposed()
     return [
         tables.ranking(ages),
-        *[side_by_side] * (len(side_by_side.rows) > 0 and len(ages.contenders) <= 6),
+        *[side_by_side] * (len(side_by_side.rows) > 0 and len(ages.ranked) <= 6),
         *_details(ages),
         *_age_checks(scores),
     ]

@@ -49,7 +49,7 @@ def write_report(scores: Scores, folder: Path, chart_format: str | None = None, 
         ranking=METRICS[scores.ranked_by].title,
         boards=[] if scores.has_only_decisions else tables.leaderboards(scores.of_ages),
         checks=checks,
-        duels=tables.comparisons(scores),
+        comparisons=tables.comparisons(scores),
         effects=tables.effects(scores),
         costs=tables.costs(scores),
         prompts=_prompts(scores),
@@ -75,7 +75,7 @@ def _columns(scores: Scores) -> list[str]:
 
 
 def _prompts(scores: Scores) -> dict[str, str]:
-    """Each wording, with the first entry that was asked with it."""
+    """Returns each prompt, with the first model that was given it."""
     models = sorted(scores.models.items(), key=lambda item: -len(item[0]))
     return {model.predictions.about.prompt: name for name, model in models if model.predictions.about.prompt}
 

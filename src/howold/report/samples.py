@@ -17,15 +17,15 @@ _LONGEST_REPLY = 160
 
 
 @dataclass(frozen=True)
-class Shown:
+class SampleFace:
     name: str
     url: str
     label: str
     answers: dict[str, Cell]
 
 
-def sample_faces(scores: Scores, count: int) -> Iterator[Shown]:
-    """Evenly from the youngest to the oldest, so that no one chooses them."""
+def sample_faces(scores: Scores, count: int) -> Iterator[SampleFace]:
+    """Yields faces spread evenly from the youngest to the oldest, so that they are not cherry-picked."""
     samples = scores.dataset.samples
     by_age = np.argsort([sample.any_age for sample in samples], kind="stable")
     for index in by_age[np.linspace(0, len(samples) - 1, min(count, len(samples))).round().astype(int)]:
@@ -37,10 +37,10 @@ def sample_faces(scores: Scores, count: int) -> Iterator[Shown]:
                 continue
             raise DataError(f"--samples needs the pictures, but {sample.name} is missing") from error
         answers = {}
-        for name, model in scores.contenders.items():
+        for name, model in scores.ranked.items():
             age, given = model.pairs.age[index], model.predictions
             reply = given.replies[index][:_LONGEST_REPLY] if given.replies else ""
             answers[name] = Cell(given.statuses[index] if np.isnan(age) else f"{age:.0f}", reply and f"“{reply}”")
         age = sample.label(scores.target)
         label = "{}-{}".format(*sample.band) if sample.band else "no label" if age is None else f"{age:.0f}"
-        yield Shown(sample.name, f"data:image/jpeg;base64,{b64encode(file.getvalue()).decode()}", label, answers)
+        yield SampleFace(sample.name, f"data:image/jpeg;base64,{b64encode(file.getvalue()).decode()}", label, answers)

@@ -51,7 +51,7 @@ class TextTable:
         return [self.header, *([" ".join(str(cell).split()) for cell in row] for row in self.rows)]
 
     def transposed(self) -> "TextTable":
-        """A column for each model, which suits a terminal."""
+        """Returns the table with a column for each model, which suits a terminal."""
         names, *columns = zip(*self.rows, strict=True)
         rows = [[Cell(title), *cells] for title, cells in zip(self.header[1:], columns, strict=True)]
         return TextTable(self.title, ["", *map(str, names)], rows)
@@ -65,7 +65,7 @@ class TextTable:
         return "".join(f"| {' | '.join(line)} |\n" for line in (header, ["---"] * len(header), *rows))
 
     def latex(self) -> str:
-        """Needs the booktabs package."""
+        """Returns a tabular environment, which needs the booktabs package."""
         header, *rows = (
             " & ".join(text.translate(str.maketrans(_LATEX)) for text in line) + r" \\" for line in self.lines()
         )
@@ -95,7 +95,7 @@ def figure_cell(figure: Figure, key: str) -> Cell:
 
 
 def ranking(scores: Scores) -> TextTable:
-    key, common = scores.ranked_by, max(model.on_common.n for model in scores.contenders.values())
+    key, common = scores.ranked_by, max(model.on_common.n for model in scores.ranked.values())
     header = ["Model", "Answered", METRICS[key].title, f"On the {common:,} that all answered"]
     rows = [
         [
@@ -104,9 +104,9 @@ def ranking(scores: Scores) -> TextTable:
             figure_cell(model.figures[key], key),
             figure_cell(model.on_common, key),
         ]
-        for name, model in scores.contenders.items()
+        for name, model in scores.ranked.items()
     ]
-    width = 4 if any(model.answered > common for model in scores.contenders.values()) else 3
+    width = 4 if any(model.answered > common for model in scores.ranked.values()) else 3
     return TextTable("Ranking", header[:width], [row[:width] for row in rows])
 
 
@@ -126,7 +126,7 @@ def metrics(scores: Scores, keys: Sequence[str] = tuple(METRICS), title: str = "
 
 
 def leaderboards(scores: Scores) -> list[TextTable]:
-    """In parts, each narrow enough for a page."""
+    """Returns the leaderboard in parts, each narrow enough for a page."""
     further = [key for key in METRICS if key not in PAPER_METRICS]
     parts = [metrics(scores, PAPER_METRICS, "The eight metrics"), metrics(scores, further, "Further metrics")]
     return [ranking(scores), *(table for table in parts if len(table.header) > 2)]
@@ -147,14 +147,12 @@ def _verdict_header(key: str) -> list[str]:
 
 def comparisons(scores: Scores) -> TextTable:
     key = scores.ranked_by
-    rows = [
-        [Cell(c.first), Cell(c.second), *_verdict(c, key)] for c in scores.comparisons if c.first in scores.contenders
-    ]
+    rows = [[Cell(c.first), Cell(c.second), *_verdict(c, key)] for c in scores.comparisons if c.first in scores.ranked]
     return TextTable("Which differences are real", ["Model", "Against", *_verdict_header(key)], rows)
 
 
 def effects(scores: Scores) -> TextTable:
-    """Each variant against its baseline. A repeat's row shows how far answers move for no reason."""
+    """Compares each variant with its baseline. A repeat's row shows how far answers move for no reason."""
     key, rows = scores.ranked_by, []
     for comparison in scores.effects:
         variant, baseline = scores.models[comparison.first], scores.models[comparison.second]
@@ -170,7 +168,7 @@ def dollars(amount: float | None) -> str:
 
 
 def costs(scores: Scores) -> TextTable:
-    """Of the models that were asked here."""
+    """Returns the time and cost of the models that howold ran itself."""
     rows = [
         [
             Cell(name, "; ".join(about.versions)),

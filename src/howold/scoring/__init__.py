@@ -1,4 +1,4 @@
-"""From anyone's predictions to figures with intervals."""
+"""Scoring predicted ages against labels: metrics, their intervals, and age checks."""
 
 from howold.scoring.predictions import read_predictions
 from howold.scoring.scores import Scores, score

@@ -1,4 +1,4 @@
-"""Each model as an age check, as NIST's FATE evaluation reports it: who passes, and at what cost to those of age."""
+"""Each model as an age check, as NIST's FATE evaluation reports it: the minors who pass, and the adults who do not."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
@@ -26,7 +26,7 @@ _NEVER_ASKED = ("missing", "error", "failed")  # no row, an unreadable picture, 
 
 @dataclass(frozen=True)
 class Rule:
-    """One way of deciding who passes, and what comes of it."""
+    """One way of deciding who passes, and its error rates."""
 
     threshold: float | None
     """The least estimated age that passes; None for the model's own decision."""
@@ -48,11 +48,11 @@ class TradeOff(NamedTuple):
 @dataclass(frozen=True)
 class ModelCheck:
     rules: dict[str, Rule]
-    """Those of `RULES` that the model has."""
+    """The results under each of the `RULES` that applies to the model."""
     missing: dict[str, str]
-    """Why it does not have the others."""
+    """Why each other rule does not apply."""
     called_under: Rate | None
-    """Those in the five years from the limit on whom its own decision calls under it."""
+    """The people up to five years over the limit whom the model's own decision calls under it."""
     curve: list[TradeOff]
     own_rate: float | None
     """The false-accept rate that its own decisions were made for, if that is known."""
@@ -151,7 +151,7 @@ class _Scorer:
         return ModelCheck(rules, missing, called_under, curve, own_rate)
 
     def _fit(self, ages: Array, members: Mask) -> tuple[float, int]:
-        """The threshold that a model's evidence would set from these faces, and how many people it rests on."""
+        """Returns the threshold that a model's evidence would set from these faces, and how many people it rests on."""
         # A band counts as its youngest age, so that it cannot stand in for the hardest year.
         faces = zip(self.cohort.people[members], self.cohort.youngest[members], map(Point, ages[members]), strict=True)
         margin, people = HeldOut.of("", faces).threshold(Decision.OVER, self.cohort.limit, self.rate)
@@ -171,7 +171,7 @@ class _Scorer:
         return Rule(threshold, verdict, caveat, overall, groups)
 
     def _shortfall(self, answered: Mask, counted: int) -> str:
-        """Why the people just under the limit count as only `counted`."""
+        """Returns why the people just under the limit count as only `counted`."""
         people = len(np.unique(self.cohort.people[self.cohort.just_under & answered]))
         if counted == people:
             return f"there {'is' if people == 1 else 'are'} {people:,}"

@@ -10,18 +10,18 @@ _BISECTIONS = 45
 
 
 def exact_interval(count: int, total: int) -> tuple[float, float]:
-    """At 95%, for `count` events in `total` independent trials."""
+    """Returns the 95% interval for `count` events in `total` independent trials."""
     return _lower_bound(count, total), 1 - _lower_bound(total - count, total)
 
 
 def trials_needed(share: float) -> int:
-    """The fewest trials whose interval, with no event, ends at or under `share`."""
+    """Returns the fewest trials whose interval, with no event, ends at or under `share`."""
     return math.ceil(math.log(_TAIL) / math.log1p(-share))
 
 
 @lru_cache(4096)
 def _lower_bound(count: int, total: int) -> float:
-    """The share at which `count` or more events have the chance `_TAIL`."""
+    """Returns the share at which `count` or more events have the probability `_TAIL`."""
     if count == 0:
         return 0.0
     # The mean is under `count`, so terms ten standard deviations above it add nothing.

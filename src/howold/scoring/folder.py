@@ -12,7 +12,7 @@ from howold.datasets import DataSet
 from howold.errors import DataError
 from howold.files import check_replaceable, has_content, replace_together
 from howold.scoring.run import PREDICTIONS_FILE, RUN_FILE, Run, load_run, run_json
-from howold.scoring.witnesses import Witness, holds_most, witnesses
+from howold.scoring.sample_hashes import SampleHash, is_same_data, sample_hashes
 
 MANIFEST_FILE = ".howold-results.json"
 REPORT_FILES = ("report.html", "metrics.json", "tables.md", "tables.tex")
@@ -44,8 +44,8 @@ class _Manifest:
     command: str | None = None
     """The one that made the run, if the folder holds a run."""
     data_name: str | None = None
-    scored: list[Witness] = field(default_factory=list)
-    trained_on: list[Witness] = field(default_factory=list)
+    scored: list[SampleHash] = field(default_factory=list)
+    trained_on: list[SampleHash] = field(default_factory=list)
 
 
 def check_folder(folder: Path, data: DataSet, command: str | None = None, trained_on: DataSet | None = None) -> None:
@@ -58,9 +58,9 @@ def check_folder(folder: Path, data: DataSet, command: str | None = None, traine
         return
     if command and manifest.command not in (None, command):
         other = f"a run of howold {manifest.command}"
-    elif not (holds_most(data, manifest.scored) if manifest.scored else manifest.data_name in (None, data.name)):
+    elif not (is_same_data(data, manifest.scored) if manifest.scored else manifest.data_name in (None, data.name)):
         other = f"results on other data ({manifest.data_name})"
-    elif trained_on and manifest.trained_on and not holds_most(trained_on, manifest.trained_on):
+    elif trained_on and manifest.trained_on and not is_same_data(trained_on, manifest.trained_on):
         other = "the results of training on other data"
     else:
         return
@@ -69,7 +69,7 @@ def check_folder(folder: Path, data: DataSet, command: str | None = None, traine
 
 def save_run(run: Run, predictions: str, folder: Path, command: str, trained_on: DataSet | None = None) -> None:
     manifest = _read_manifest(folder)
-    manifest.command, manifest.trained_on = command, witnesses(trained_on) if trained_on else []
+    manifest.command, manifest.trained_on = command, sample_hashes(trained_on) if trained_on else []
     files = {RUN_FILE: run_json(run), PREDICTIONS_FILE: predictions}
     _save(folder, manifest, files, run.dataset, answered=any(model.answered for model in run.models.values()))
 
@@ -92,7 +92,7 @@ def _save(
     }
     for path, content in contents.items():
         manifest.files[path.name] = [_hash(content), *([_hash(path.read_bytes())] if path.exists() else [])]
-    manifest.data_name, manifest.scored = data.name, witnesses(data)
+    manifest.data_name, manifest.scored = data.name, sample_hashes(data)
     folder.mkdir(parents=True, exist_ok=True)
     replace_together({folder / MANIFEST_FILE: json.dumps(asdict(manifest)).encode()} | contents)
 
@@ -111,7 +111,7 @@ def _read_manifest(folder: Path) -> _Manifest:
         return _infer_manifest(folder)
     try:
         fields = json.loads(path.read_bytes())
-        lists = {key: [Witness(*witness) for witness in fields[key]] for key in ("scored", "trained_on")}
+        lists = {key: [SampleHash(*hashes) for hashes in fields[key]] for key in ("scored", "trained_on")}
         return _Manifest(**fields | lists)
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(f"cannot read {path}, so give --out another folder or delete that file: {error}") from error
@@ -133,7 +133,7 @@ def _infer_manifest(folder: Path) -> _Manifest:
     if RUN_FILE in manifest.files:
         run = load_run(folder)
         manifest.command = "bench" if "models" in run.settings else "train"
-        manifest.data_name, manifest.scored = run.dataset.name, witnesses(run.dataset)
+        manifest.data_name, manifest.scored = run.dataset.name, sample_hashes(run.dataset)
     return manifest
 
 

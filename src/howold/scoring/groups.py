@@ -19,7 +19,7 @@ _MOST_GROUPS = 30
 
 
 def groupings(dataset: DataSet, truth: Array, asked: Sequence[str]) -> dict[str, Groups]:
-    """Age bands, gender and race where the data set has them, and the columns asked for."""
+    """Returns the groups by age band, gender and race where the data set has them, and by the columns asked for."""
     available = dataset.group_columns
     if unknown := [column for column in asked if heading(column) not in ("age", *available)]:
         raise DataError(

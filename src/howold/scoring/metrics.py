@@ -29,7 +29,7 @@ class Pairs:
 
 
 def terms(pairs: Pairs) -> dict[str, Array]:
-    """Each picture's part in each mean; NaN for a picture that has no part in it."""
+    """Returns each picture's contribution to each mean, or NaN where it does not count."""
     error = pairs.age - pairs.truth
     truth, age = pairs.truth + 0 * error, pairs.age + 0 * error
     bands_off = abs(pairs.band - pairs.true_band)
@@ -77,7 +77,7 @@ def _ccc(means: Means) -> Array:
 class Metric:
     title: str
     term: str
-    """The term whose pictures it rests on, and by default its value."""
+    """The per-picture term that says which pictures count. Without a formula, the metric is its mean."""
     decimals: int = 2
     scale: float = 1
     formula: Callable[[Means], Array] | None = None

@@ -25,7 +25,7 @@ class Rate:
     picture_count: int
     pictures: int
     unanswered: int
-    """Of those pictures. They never pass."""
+    """The number of those pictures that got no answer, and so never pass."""
     left_out: int
     """Further pictures, which the model was never asked about. They show nothing either way."""
 
@@ -33,11 +33,11 @@ class Rate:
 @dataclass(frozen=True)
 class PassRates:
     false_accepts: Rate
-    """Those in the five years under the limit who pass."""
+    """The people in the five years under the limit who pass."""
     held_back: Rate
-    """Those at or over the limit who do not."""
+    """The people at or over the limit who do not pass."""
     by_age: dict[str, Rate]
-    """Those who pass, by true age."""
+    """The people who pass, by true age."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Cohort:
         return replace(self, youngest=youngest, oldest=oldest)
 
     def rate(self, members: Mask, event: Mask, answered: Mask, *, every_picture: bool = False) -> Rate:
-        """The members to whom `event` happens in any picture, or in every one."""
+        """Returns the rate of members to whom `event` happens in any picture, or in every one."""
         members, left_out = members & self.asked, members & ~self.asked
         people = len(np.unique(self.people[members]))
         if every_picture:
@@ -84,7 +84,7 @@ class Cohort:
         return Rate(value, low, high, count, people, *pictures)
 
     def errors(self, passed: Mask, answered: Mask) -> tuple[Rate, Rate]:
-        """False accepts, and those held back."""
+        """Returns the rates of minors who pass, and of adults who do not."""
         return self.rate(self.just_under, passed, answered), self.rate(self.aged(self.limit), ~passed, answered)
 
     def pass_rates(self, passed: Mask, answered: Mask) -> PassRates:

@@ -21,7 +21,7 @@ class About:
     """How a model's answers came about, as far as that is known."""
 
     baseline: str | None = None
-    """For a variant, such as another prompt: the entry from which it differs in one thing."""
+    """For a variant, such as another prompt: the model from which it differs in one thing."""
     view: str | None = None
     prompt: str | None = None
     versions: list[str] = field(default_factory=list)

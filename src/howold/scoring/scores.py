@@ -1,9 +1,11 @@
 """Scoring a run: every model's figures, by group too, and which differences between models are real."""
 
+import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from itertools import combinations, compress
 from typing import Any
 
@@ -13,6 +15,7 @@ from howold.ages.evidence import check_limit
 from howold.datasets import DataSet
 from howold.datasets.table import heading
 from howold.errors import DataError
+from howold.records import Record, Records
 from howold.scoring.age_checks import AgeCheck, age_check
 from howold.scoring.bootstrap import Figure, People, count_people, holm, number_people, p_value, resampled_means
 from howold.scoring.groups import Groups, groupings
@@ -44,7 +47,7 @@ class Comparison:
     first: str
     second: str
     difference: Figure
-    """The first's ranking metric less the second's, on the pictures that both answered."""
+    """The first model's ranking metric minus the second's, on the pictures that both answered."""
     p_adjusted: float
 
     @property
@@ -52,12 +55,16 @@ class Comparison:
         return self.p_adjusted < SIGNIFICANCE
 
 
-@dataclass(frozen=True)
-class Scores:
+@dataclass(frozen=True, repr=False)
+class Scores(Records):
+    """Every model's metrics with 95% intervals, and which differences between the models are significant."""
+
     dataset: DataSet
     target: str
     ranked_by: str
+    """The metric that orders the models: "mae" or, for labels that are age bands, "exact"."""
     asked: int
+    """The number of labelled pictures."""
     models: dict[str, ModelScore]
     """Best first, each followed by its variants."""
     comparisons: list[Comparison]
@@ -65,6 +72,35 @@ class Scores:
     by: list[str]
     """The groupings that the user asked for."""
     age_checks: list[AgeCheck]
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        """The contents of metrics.json: each model's figures by its name, as in `metrics["default"]["mae"]`."""
+        return json.loads(json.dumps(self.as_json()))
+
+    def to_records(self) -> list[Record]:
+        """Returns the leaderboard: one row for each model, best first, with its metrics."""
+        return [
+            {
+                "model": name,
+                "baseline": model.predictions.about.baseline,
+                "n": model.answered,
+                "asked": self.asked,
+                self.ranked_by: (main := model.figures[self.ranked_by]).value,
+                f"{self.ranked_by}_low": main.low,
+                f"{self.ranked_by}_high": main.high,
+                **{key: figure.value for key, figure in model.figures.items()},
+            }
+            for name, model in self.models.items()
+        ]
+
+    def _caption(self) -> str:
+        return "\n".join([f"{self.dataset.name}, {self.target} ages, best first.", *self.notes])
+
+    def __repr__(self) -> str:
+        values = {name: model.figures[self.ranked_by].value for name, model in self.ranked.items()}
+        rounded = {name: value and round(value, 2) for name, value in values.items()}
+        return f"{type(self).__name__}({self.dataset.name!r}, {self.asked:,} pictures, {self.ranked_by}={rounded})"
 
     def is_scored(self, name: str) -> bool:
         """Whether that model gave an age, or a decision at one of the limits."""
@@ -76,16 +112,16 @@ class Scores:
 
     @property
     def of_ages(self) -> "Scores":
-        """Without the tables that hold only decisions, which have no place in a ranking by age."""
+        """These scores without the models that gave only decisions, which have no place in a ranking by age."""
         return replace(self, models={n: m for n, m in self.models.items() if not m.predictions.has_only_decisions})
 
     @property
     def rules(self) -> set[str]:
-        """Those under which any model is scored as an age check."""
+        """The rules under which any model is scored as an age check."""
         return {key for check in self.age_checks for model in check.models.values() for key in model.rules}
 
     @property
-    def contenders(self) -> dict[str, ModelScore]:
+    def ranked(self) -> dict[str, ModelScore]:
         """The models that are ranked: those that are no variant of another."""
         return {name: model for name, model in self.models.items() if not model.predictions.about.baseline}
 
@@ -95,7 +131,7 @@ class Scores:
         return [c for c in self.comparisons if self.models[c.first].predictions.about.baseline]
 
     def as_json(self) -> dict[str, Any]:
-        """Each model's name, with its figures."""
+        """Returns each model's figures by its name."""
         return {name: self._model_json(name, model) for name, model in self.models.items()}
 
     def _model_json(self, name: str, model: ModelScore) -> dict[str, Any]:
@@ -184,9 +220,9 @@ def score(
         )
     best_first = sorted(models, key=lambda name: _rank(models[name], ranked_by))
     # A variant meets only its baseline, so that a study of many does not dull the test between models.
-    duels = [*combinations((name for name in best_first if not baselines[name]), 2)]
-    duels += [(name, baseline) for name, baseline in baselines.items() if baseline]
-    comparisons = _compare(duels, ranking, METRICS[ranked_by], people)
+    matchups = [*combinations((name for name in best_first if not baselines[name]), 2)]
+    matchups += [(name, baseline) for name, baseline in baselines.items() if baseline]
+    comparisons = _compare(matchups, ranking, METRICS[ranked_by], people)
     notes = [*dataset.notes, *run.notes, *_warnings(models, ranked_by), *_caveats(run, target, int((~asked).sum()))]
     not_by_age = {column: members for column, members in groups.items() if column != "age"}
     return Scores(
@@ -242,17 +278,17 @@ def _figures(
 
 
 def _compare(
-    duels: list[tuple[str, str]], ranking: dict[str, Array], metric: Metric, people: People
+    matchups: list[tuple[str, str]], ranking: dict[str, Array], metric: Metric, people: People
 ) -> list[Comparison]:
-    differences = {(a, b): metric.scale * (ranking[a] - ranking[b]) for a, b in duels if {a, b} <= ranking.keys()}
-    differences = {duel: values for duel, values in differences.items() if not np.isnan(values).all()}
+    differences = {(a, b): metric.scale * (ranking[a] - ranking[b]) for a, b in matchups if {a, b} <= ranking.keys()}
+    differences = {matchup: values for matchup, values in differences.items() if not np.isnan(values).all()}
     if not differences:
         return []
     draws = resampled_means(differences, people)
-    p_values = [p_value(draws[duel], count_people(values, people)) for duel, values in differences.items()]
+    p_values = [p_value(draws[matchup], count_people(values, people)) for matchup, values in differences.items()]
     return [
-        Comparison(*duel, Figure.of(draws[duel], differences[duel], people), p)
-        for duel, p in zip(differences, holm(p_values), strict=True)
+        Comparison(*matchup, Figure.of(draws[matchup], differences[matchup], people), p)
+        for matchup, p in zip(differences, holm(p_values), strict=True)
     ]
 
 
@@ -263,7 +299,7 @@ def _cumulative(errors: Array) -> list[float]:
 
 
 def _rank(model: ModelScore, ranked_by: str) -> float:
-    """On the pictures that all answered, so that skipping the hard ones gains nothing."""
+    """Ranks on the pictures that all models answered, so that skipping the hard ones gains nothing."""
     value = model.on_common.value if model.on_common.n else model.figures[ranked_by].value
     return math.inf if value is None else value if ranked_by == "mae" else -value
 

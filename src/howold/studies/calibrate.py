@@ -1,148 +1,222 @@
-"""Fitting any model's bias and intervals to a user's own labelled photos, as a new model file."""
+"""`howold.calibrate`: fitting any model's bias and intervals to labelled photos."""
 
+import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from howold.ages import TARGETS, Answer, Estimate, HeldOut, Status
+from howold.ages import TARGETS, Estimate, HeldOut, Status
 from howold.ages.calibration import FEWEST_ANSWERS, Calibration
-from howold.datasets import DataSet, Sample
-from howold.errors import DataError, PictureError
-from howold.media import open_picture
-from howold.media.fingerprints import Fingerprints, fingerprint
-from howold.models import Calibrated, Model
-from howold.parallel import map_in_order
+from howold.datasets import DataLike, read_dataset
+from howold.datasets.predict import Prediction, predict
+from howold.datasets.sampling import sampled
+from howold.errors import DataError, needs_extra
+from howold.faces import DetectorLike, load_detector
+from howold.media.fingerprints import Fingerprints
+from howold.models import DEFAULT, Calibrated, Model, ModelLike, Settings
+from howold.models.calls.jobs import backend_models, check_settings_apply, job_budget, open_for_job
+from howold.models.saving import check_save_path
+from howold.progress import note, warn
+from howold.records import Record, Records
 from howold.scoring.bootstrap import number_people
-from howold.studies.bench.showing import Shower
+from howold.studies.score import whole_number
 
 _FOLDS = 5
+_MOST_CAUSES = 5
 FEWEST_PICTURES = 2 * FEWEST_ANSWERS
 
 
-class Reading(NamedTuple):
-    sample: Sample
-    answer: Answer
-    mark: bytes
-
-
 @dataclass(frozen=True)
-class Gain:
-    """Each picture is scored by a fit that left its person out."""
+class CrossValidation:
+    """What calibration did for one kind of age. Each picture is scored by a fit that left its person out."""
 
-    kind: str
+    target: str
     pictures: int
     mae_before: float
     mae_after: float
     coverage_before: float | None
+    """The percentage of labels inside their 90% intervals, or None if the model gave no intervals."""
     coverage_after: float | None
     ages_kept: bool
-    """Correcting them did not lower the error, so only the intervals were fitted."""
+    """Whether only the intervals were fitted, because correcting the ages did not lower the error."""
 
-
-def read_answers(
-    model: Model,
-    dataset: DataSet,
-    tell: Callable[[str], object],
-    watch: Callable[[Iterator[Reading | str]], Iterable[Reading | str]],
-) -> list[Reading]:
-    """Without the model's earlier corrections, which the new ones replace. What cannot be used is told."""
-    samples = [sample for sample in dataset.samples if any(sample.label(kind) is not None for kind in TARGETS)]
-    if len(samples) < FEWEST_PICTURES:
-        raise DataError(
-            f"calibrating needs {FEWEST_PICTURES} pictures with an exact age; {dataset.name} has {len(samples)}"
-        )
-    dataset.check_pictures()
-    shower, seen = Shower(model.view, model.detector_device), model.training_pictures()
-    base = model.base if isinstance(model, Calibrated) else model
-
-    def read(sample: Sample) -> Reading | str:
-        try:
-            mark = fingerprint(open_picture(dataset.source(sample)))
-            if seen and mark in seen:
-                return f"{sample}: the model was trained or calibrated on it"
-            if not (crop := shower.show(dataset.source(sample))):
-                return f"{sample}: no face was found"
-        except PictureError as error:
-            return f"{sample}: {error}"
-        answer = base.answer(crop)
+    def __str__(self) -> str:
+        before, after = ("none" if c is None else f"{c:.0f}%" for c in (self.coverage_before, self.coverage_after))
         return (
-            Reading(sample, answer, mark) if answer.status == Status.OK else f"{sample}: the reply was {answer.status}"
-        )
+            f"{self.target.capitalize()} age, on {self.pictures:,} pictures, each left out of its fit: mean error "
+            f"{self.mae_before:.2f} years before, {self.mae_after:.2f} after; "
+            f"90% intervals cover {before} before, {after} after."
+        ) + "\nCorrecting the ages did not lower the error, so only the intervals were fitted." * self.ages_kept
 
-    outcomes = list(watch(map_in_order(read, samples, model.concurrency, interrupt=model.interrupt)))
-    readings = [outcome for outcome in outcomes if isinstance(outcome, Reading)]
-    if len(readings) < FEWEST_PICTURES:
-        causes = Counter(outcome.rpartition(": ")[2] for outcome in outcomes if isinstance(outcome, str))
-        left_out = "; ".join(f"{count:,}, because {cause}" for cause, count in causes.most_common())
+
+class CalibrationResult(Calibrated, Records):
+    """A `Calibrated` model, with the error and coverage that were measured while it was fitted."""
+
+    cross_validation: Sequence[CrossValidation] = ()
+    """One for each kind of age that had labels."""
+
+    def to_records(self) -> list[Record]:
+        """Returns one row for each kind of age, with the error and coverage before and after calibration."""
+        return [asdict(row) for row in self.cross_validation]
+
+    def _caption(self) -> str:
+        return f"{self}, calibrated. {self.evidence.summary()}"
+
+    def __repr__(self) -> str:
+        errors = (f"{row.target} MAE {row.mae_before:.2f} -> {row.mae_after:.2f}" for row in self.cross_validation)
+        return f"Calibrated({str(self)!r}, {', '.join(errors)})"
+
+
+def calibrate(
+    data: DataLike,
+    model: ModelLike = DEFAULT,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    layout: str | None = None,
+    limit: int | None = None,
+    detector: DetectorLike = None,
+    **settings: Any,
+) -> CalibrationResult:
+    """Fits a model's bias and 90% intervals to labelled photos, which also become its evidence for age checks.
+
+    Args:
+        data: A table of labels, a data frame, or a data set's folder or archive, with at least 40 exact ages.
+        model: Anything that `load_model` takes. If it is calibrated already, the new fit replaces the old one.
+        out: The model file to write: `NAME.onnx` for one network, otherwise `NAME.json`. Paid replies are kept beside
+            it or, without it, in `howold-replies.sqlite` in the working folder.
+        layout: The layout of `data`, such as "utkface". By default it is detected.
+        limit: Use a sample of this size, with the data set's mix of ages.
+        detector: What finds the faces. By default, the bundled detector.
+        settings: Model options, as for `load_model`. `max_cost` and `store` cover a loaded model too.
+
+    Returns:
+        A model that any job takes. `to_records()` gives its cross-validated error and coverage, before and after.
+
+    Raises:
+        DataError: if too few pictures can be used.
+        HowoldError: if the model cannot run, or cannot be saved to `out`. No call has been made by then.
+        StoppedError: if a spending cap or a quota stops the calls. The replies so far are kept.
+    """
+    options, path = Settings(**settings), None if out is None else Path(out)
+    limit = None if limit is None else whole_number("limit", limit, FEWEST_PICTURES)
+    check_settings_apply([model], options)
+    dataset, opened = read_dataset(data, layout, "val"), open_for_job(model, options)
+    if path:
+        check_save_path(opened, path)
+        if path.suffix.lower() == ".onnx":
+            with needs_extra("bench"):
+                import onnx  # noqa: F401
+    labelled = [sample for sample in dataset.samples if any(sample.label(kind) is not None for kind in TARGETS)]
+    if len(labelled) < FEWEST_PICTURES:
         raise DataError(
-            f"calibrating needs {FEWEST_PICTURES} usable pictures and has {len(readings)}. Left out: {left_out}"
+            f"calibrating needs {FEWEST_PICTURES} pictures with an exact age; {dataset.name} has {len(labelled)}"
         )
-    for fault in (outcome for outcome in outcomes if isinstance(outcome, str)):
-        tell(f"Left out {fault}")
-    return readings
+    (dataset := sampled(replace(dataset, samples=labelled), limit, seed=0)).check_pictures()
+    finder = load_detector(detector, device=opened.detector_device)
+
+    is_paid = any(member.is_paid for member in backend_models([opened]))
+    store = path.with_suffix(".replies.sqlite") if path and is_paid else None
+    if store:
+        note(f"Asking about up to {len(dataset.samples):,} pictures; replies are kept in {options.store or store}.")
+    with job_budget([opened], options, store):
+        opened.check()
+        base = opened.base if isinstance(opened, Calibrated) else opened
+        seen = opened.training_pictures() or Fingerprints([])
+        predictions = list(predict(base, dataset, detector=finder, exclude=seen))
+
+    fitted = fit_model(opened, predictions, dataset.name)
+    if left_out := [prediction for prediction in predictions if prediction.reason]:
+        warn(f"Of {len(predictions):,} pictures, {len(left_out):,} were left out: {_causes(left_out)}.")
+    for prediction in left_out:
+        note(f"Left out {prediction.sample}: {prediction.reason}")
+    if path:
+        fitted.save(path)
+    return fitted
 
 
-def fit(readings: list[Reading]) -> tuple[dict[str, Calibration], list[Gain]]:
-    """For each kind of age that has labels."""
-    corrections, gains = {}, []
-    for kind in TARGETS:
+def fit_model(model: Model, predictions: Sequence[Prediction], data_name: str) -> CalibrationResult:
+    """Calibrates a model, given the predictions of its uncalibrated base. Raises DataError if too few are usable."""
+    usable = [prediction for prediction in predictions if prediction.status == Status.OK]
+    if len(usable) < FEWEST_PICTURES:
+        causes = _causes([prediction for prediction in predictions if prediction.reason])
+        raise DataError(
+            f"calibrating needs {FEWEST_PICTURES} usable pictures and has {len(usable)}"
+            + f". Left out: {causes}" * bool(causes)
+        )
+    # The folds follow the order, so the same pictures must give the same fit however they were listed.
+    usable.sort(key=lambda prediction: (prediction.sample.any_age, prediction.fingerprint, prediction.sample.name))
+    calibrations, cross_validation = fit_calibrations(usable, TARGETS)
+    evidence = model.evidence.with_set(_held_out(data_name, usable))
+    fitted = CalibrationResult(model, calibrations, evidence, Fingerprints(p.fingerprint for p in usable))
+    fitted.description, fitted.cross_validation = f"{model.description} Fitted to {data_name}.", cross_validation
+    return fitted
+
+
+def fit_calibrations(
+    predictions: Sequence[Prediction], targets: Sequence[str]
+) -> tuple[dict[str, Calibration], list[CrossValidation]]:
+    """Fits each kind of age in `targets` that has enough labels. Ages are corrected only if that lowers the error."""
+    calibrations, results = {}, []
+    for kind in targets:
         rows = [
-            (estimate, label, reading.sample.identity)
-            for reading in readings
-            if (label := reading.sample.label(kind)) is not None
-            and (estimate := reading.answer.estimate(kind)).age is not None
+            (estimate, label, p.sample.identity)
+            for p in predictions
+            if p.answer and (label := p.sample.label(kind)) is not None
+            if (estimate := p.answer.estimate(kind)).age is not None
         ]
         if len(rows) >= FEWEST_PICTURES:
             estimates, labels, people = map(list, zip(*rows, strict=True))
-            gain = _gain(kind, estimates, labels, people, keep_ages=False)
-            if keep_ages := gain.mae_after >= gain.mae_before:
-                gain = _gain(kind, estimates, labels, people, keep_ages=True)
-            corrections[kind] = Calibration.fit(estimates, labels, keep_ages=keep_ages)
-            gains.append(gain)
-    if not corrections:
-        raise DataError(f"calibrating needs {FEWEST_PICTURES} answers of the labels' kind of age, and there are fewer")
-    return corrections, gains
+            result = _cross_validate(kind, estimates, labels, people, keep_ages=False)
+            if keep_ages := result.mae_after >= result.mae_before:
+                result = _cross_validate(kind, estimates, labels, people, keep_ages=True)
+            calibrations[kind] = Calibration.fit(estimates, labels, keep_ages=keep_ages)
+            results.append(result)
+    if not calibrations:
+        raise DataError(f"calibrating needs {FEWEST_PICTURES} answers with labels of one kind of age, and has fewer")
+    return calibrations, results
 
 
-def _gain(kind: str, estimates: list[Estimate], labels: list[float], people: list[str], *, keep_ages: bool) -> Gain:
-    folds, corrected = number_people(people) % _FOLDS, list(estimates)
+def _cross_validate(
+    kind: str, estimates: list[Estimate], labels: list[float], people: list[str], *, keep_ages: bool
+) -> CrossValidation:
+    folds, calibrated = number_people(people) % _FOLDS, list(estimates)
     if np.bincount(folds).max() > len(folds) - FEWEST_ANSWERS:
         raise DataError(f"the pictures are of too few people ({len(set(people))}) for a fit that holds for others")
     for fold in np.unique(folds):
         rest = np.flatnonzero(folds != fold)
-        correction = Calibration.fit([estimates[n] for n in rest], [labels[n] for n in rest], keep_ages=keep_ages)
+        calibration = Calibration.fit([estimates[n] for n in rest], [labels[n] for n in rest], keep_ages=keep_ages)
         for n in np.flatnonzero(folds == fold):
-            corrected[n] = correction(estimates[n])
+            calibrated[n] = calibration(estimates[n])
 
     def mae(some: list[Estimate]) -> float:
         return float(abs(np.array([estimate.age for estimate in some]) - labels).mean())
 
     def coverage(some: list[Estimate]) -> float | None:
         held = [span[0] <= label <= span[1] for e, label in zip(some, labels, strict=True) if (span := e.interval())]
-        return 100 * sum(held) / len(held) if held else None
+        return float(100 * np.mean(held)) if held else None
 
-    return Gain(kind, len(labels), mae(estimates), mae(corrected), coverage(estimates), coverage(corrected), keep_ages)
+    return CrossValidation(
+        kind, len(labels), mae(estimates), mae(calibrated), coverage(estimates), coverage(calibrated), keep_ages
+    )
 
 
-def held_out(name: str, readings: list[Reading]) -> HeldOut:
+def _held_out(name: str, predictions: Sequence[Prediction]) -> HeldOut:
     """Copies of one picture count as one person."""
     first_copy: dict[bytes, str] = {}
     return HeldOut.of(
         name,
         (
-            (sample.person or first_copy.setdefault(mark, sample.name), age, answer.estimate("real"))
-            for sample, answer, mark in readings
-            if (age := sample.label("real")) is not None and answer.estimate("real").age is not None
+            (p.sample.person or first_copy.setdefault(p.fingerprint, p.sample.name), age, p.answer.estimate("real"))
+            for p in predictions
+            if p.answer and (age := p.sample.label("real")) is not None and p.answer.estimate("real").age is not None
         ),
     )
 
 
-def calibrated(model: Model, calibrations: dict[str, Calibration], readings: list[Reading], data: str) -> Calibrated:
-    """Its evidence for age checks is the model's own, and that of these pictures."""
-    evidence = model.evidence.with_set(held_out(data, readings))
-    fitted = Calibrated(model, calibrations, evidence, Fingerprints(reading.mark for reading in readings))
-    fitted.description = f"{model.description} Fitted to {data}."
-    return fitted
+def _causes(left_out: Sequence[Prediction]) -> str:
+    causes = Counter(f"the reply was {p.status}" if p.answer else p.reason for p in left_out)
+    return "; ".join(f"{count:,}, because {cause}" for cause, count in causes.most_common(_MOST_CAUSES))

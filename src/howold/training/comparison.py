@@ -11,7 +11,7 @@ from howold.ages import Answer, Estimate, Point
 from howold.errors import DataError
 from howold.scoring.pairing import has_label
 from howold.scoring.run import About, Run
-from howold.studies.bench.entries import Entry, Outcome, predictions_csv
+from howold.studies.bench.results import ModelResults, Outcome, predictions_csv
 from howold.training.course import Course
 from howold.training.data import splits
 from howold.training.parts.backbones import OWN
@@ -61,7 +61,7 @@ def compare(course: Course, methods: Sequence[str], folds: int | None) -> tuple[
     unusable = [s for s in source.samples if s.name not in usable and has_label(s, course.target)]
     dataset = replace(source, samples=[*(course.faces[scored[n]].sample for n in kept), *unusable])
     entries = [
-        Entry(
+        ModelResults(
             name,
             About(exposure_known=starts_bundled or name == CONSTANT),
             [Outcome.of(Answer.of(course.target, estimates[n])) for n in kept]

@@ -68,7 +68,7 @@ class Anthropic(Hosted):
         return self.client.messages.batches.create(requests=requests).id
 
     def find_batch(self, batch: Batch, taken: set[str]) -> str | None:
-        """Its batches carry no label, so ours is known by its time and size."""
+        """Anthropic's batches carry no label, so ours is recognised by its time and size."""
         listed = self.client.messages.batches.list(limit=100)
         recent = takewhile(lambda found: found.created_at.timestamp() > batch.started - CLOCK_SLACK, listed)
         alike = [

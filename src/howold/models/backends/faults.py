@@ -35,7 +35,7 @@ def fault(status: int, body: Any, headers: Mapping[str, str] | None = None) -> C
         return BlockedError(message)
     if status in (400, 429) and _SPENT.search(everything):
         return StoppedError(f"the quota or credit is spent ({message})")
-    if "mmproj" in everything:  # llama.cpp was started without its eyes
+    if "mmproj" in everything:  # llama.cpp was started without its vision projector
         return StoppedError(message)
     if status in (408, 409, 429) or status >= 500 or (status == 402 and wait is not None):
         return PassingError(message, wait)

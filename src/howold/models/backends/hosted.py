@@ -49,7 +49,7 @@ class Hosted(Backend):
 
     @abstractmethod
     def _parameters(self) -> dict[str, Any]:
-        """A request, less its model and messages."""
+        """Returns a request's parameters, without its model and messages."""
 
     @abstractmethod
     def _image_part(self, jpeg_base64: str) -> dict[str, Any]: ...
@@ -68,22 +68,22 @@ class Hosted(Backend):
 
     @abstractmethod
     def create_batch(self, bodies: dict[str, dict[str, Any]], token: str) -> str:
-        """Gives the provider's id for it."""
+        """Creates a batch, and returns the provider's id for it."""
 
     @abstractmethod
     def find_batch(self, batch: Batch, taken: set[str]) -> str | None:
-        """The id of a batch whose creation was never confirmed, if the provider has it after all."""
+        """Returns the id of a batch whose creation was never confirmed, if the provider has it after all."""
 
     @abstractmethod
     def batch_outcomes(self, batch_id: str) -> Iterator[tuple[str, BatchOutcome]] | None:
-        """By key; None while it runs."""
+        """Returns each request's key and outcome, or None while the batch is still running."""
 
     @abstractmethod
     def forget_batch(self, batch_id: str) -> None:
         """Has the provider delete the pictures."""
 
-    def mend(self, error: StoppedError) -> bool:
-        """Whether the request was changed, so that asking again is worth it."""
+    def adjust_request(self, error: StoppedError) -> bool:
+        """Changes later requests to avoid `error`, if possible. Returns whether a retry is worthwhile."""
         return False
 
     @cached_property
@@ -113,7 +113,7 @@ class Hosted(Backend):
 
     def send(self, question: Question) -> Raw:
         try:
-            with self.explained():
+            with self.translating_errors():
                 reply = self.client.post(self.path, body=self.body(question), cast_to=object)
             outcome = self.outcome(200, reply)
         except BlockedError as error:
@@ -146,7 +146,7 @@ class Hosted(Backend):
         return Usage(tokens_in, min(_LIKELY_REASONING if reasons else _LIKELY_REPLY, self.max_tokens))
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
         """Turns the SDK's errors into ours. They are not chained, since they can quote the key."""
         try:
             yield

@@ -21,7 +21,7 @@ with needs_extra("hf"):
     from howold.models.hardware import pin
 
 _MAX_TOKENS = 32
-_RIVALS = 20
+_TOP_LOGPROBS = 20
 
 
 def open_backend(name: str, settings: Settings) -> LocalBackend:
@@ -57,7 +57,7 @@ class HuggingFace(LocalBackend):
             weight = model.get_submodule(name.partition(".lora_A.")[0]).weight
             weight.data += (pairs[name.replace(".lora_A.", ".lora_B.")].float() @ pairs[name].float()).to(weight)
         if model.config.model_type in ("idefics3", "smolvlm"):
-            model.model.vision_model = _RememberingEyes(model.model.vision_model, self.remembered_pictures)
+            model.model.vision_model = _CachedVisionEncoder(model.model.vision_model, self.remembered_pictures)
         return model
 
     def adapt(self, adapter: bytes) -> None:
@@ -80,18 +80,18 @@ class HuggingFace(LocalBackend):
             **inputs, **sampling, max_new_tokens=self.max_tokens, output_logits=True, return_dict_in_generate=True
         )
         new_ids = output.sequences[:, inputs["input_ids"].shape[1] :].tolist()
-        rivals = [logits.float().log_softmax(1).topk(_RIVALS) for logits in output.logits]
+        tops = [logits.float().log_softmax(1).topk(_TOP_LOGPROBS) for logits in output.logits]
         return [
-            self._raw(ids, [(top.indices[n], top.values[n]) for top in rivals], int(inputs["attention_mask"][n].sum()))
+            self._raw(ids, [(top.indices[n], top.values[n]) for top in tops], int(inputs["attention_mask"][n].sum()))
             for n, ids in enumerate(new_ids)
         ]
 
     def reply_length(self, ids: list[int]) -> int | None:
-        """Up to and with the token that ends a reply; None if there is none."""
+        """Returns the number of tokens up to and including the end token, or None if there is none."""
         ends = torch.tensor(self.model.generation_config.eos_token_id)
         return next((n + 1 for n, token in enumerate(ids) if token in ends), None)
 
-    def _raw(self, ids: list[int], rivals: list[tuple[torch.Tensor, torch.Tensor]], tokens_in: int) -> Raw:
+    def _raw(self, ids: list[int], top_logprobs: list[tuple[torch.Tensor, torch.Tensor]], tokens_in: int) -> Raw:
         decode, length = self._processor.tokenizer.decode, self.reply_length(ids)
         return {
             "text": decode(ids[:length], skip_special_tokens=True).strip(),
@@ -100,9 +100,9 @@ class HuggingFace(LocalBackend):
             "tokens": [
                 [
                     decode([token]),
-                    [[decode([rival]), round(p, 4)] for rival, p in zip(at.tolist(), ps.tolist(), strict=True)],
+                    [[decode([other]), round(p, 4)] for other, p in zip(at.tolist(), ps.tolist(), strict=True)],
                 ]
-                for token, (at, ps) in zip(ids[:length], rivals, strict=False)
+                for token, (at, ps) in zip(ids[:length], top_logprobs, strict=False)
             ],
         }
 
@@ -127,7 +127,7 @@ def conversation(question: Question) -> list[dict[str, Any]]:
     return turns
 
 
-class _RememberingEyes(torch.nn.Module):
+class _CachedVisionEncoder(torch.nn.Module):
     """Encoding a picture is most of SmolVLM's work, and a study shows it again with each prompt, or as an example."""
 
     def __init__(self, encoder: torch.nn.Module, capacity: int) -> None:

@@ -45,7 +45,7 @@ class LocalBackend(Backend):
 
     @abstractmethod
     def load(self) -> Any:
-        """Gives the model, which `run` then finds in `model`."""
+        """Loads and returns the model, which `run` then finds in `self.model`."""
 
     @abstractmethod
     def run(self, questions: Sequence[Question]) -> list[Raw]: ...
@@ -54,7 +54,7 @@ class LocalBackend(Backend):
         return kind.from_pretrained(self._repository, revision=self._revision, trust_remote_code=False, **options)
 
     def send(self, question: Question) -> Raw:
-        """Whichever thread gets the model takes the others' questions along."""
+        """Queues the question. Whichever thread gets the lock runs the waiting questions as one batch."""
         reply: Future[Raw] = Future()
         self._waiting.append((question, reply))
         while not reply.done():

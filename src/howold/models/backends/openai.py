@@ -18,7 +18,7 @@ with needs_extra("hosted"):
     import openai
 
 _ENDED = ("completed", "failed", "expired", "cancelled")
-# One provider throughout, that heeds every parameter and keeps no picture.
+# Asks OpenRouter for one provider throughout, which honours every parameter and keeps no picture.
 _OPENROUTER_ROUTING = {"allow_fallbacks": False, "require_parameters": True, "data_collection": "deny"}
 
 
@@ -65,8 +65,8 @@ class OpenAI(Hosted):
     def _client(self, **options: Any) -> Any:
         return openai.OpenAI(**options)
 
-    def mend(self, error: StoppedError) -> bool:
-        """A reasoning model takes no temperature, and the user asked for none."""
+    def adjust_request(self, error: StoppedError) -> bool:
+        """Drops the default temperature if the model rejects it, as reasoning models do."""
         ours = self.settings.temperature is None and "temperature" in str(error)
         return ours and self.parameters.pop("temperature", None) is not None
 
@@ -75,7 +75,7 @@ class OpenAI(Hosted):
         try:
             return super().send(question)
         except StoppedError as error:
-            if not self.mend(error) and parameters == self.parameters:  # another call may have mended it
+            if not self.adjust_request(error) and parameters == self.parameters:  # another call may have adjusted it
                 raise
         return super().send(question)
 
@@ -93,7 +93,7 @@ class OpenAI(Hosted):
         if finish.startswith("content_filter") or finish == "length":
             status = Status.TRUNCATED if finish == "length" else Status.BLOCKED
         tokens = [
-            Token(token["token"], [(rival["token"], rival["logprob"]) for rival in token.get("top_logprobs") or []])
+            Token(token["token"], [(other["token"], other["logprob"]) for other in token.get("top_logprobs") or []])
             for token in (choice.get("logprobs") or {}).get("content") or []
         ]
         tokens_in, tokens_out = usage.get("prompt_tokens"), usage.get("completion_tokens")

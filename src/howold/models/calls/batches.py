@@ -6,20 +6,23 @@ Creating a batch twice bills twice, so the intent is stored first, and one that 
 import json
 import time
 import uuid
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from howold.errors import StoppedError
 from howold.models.backend import Backend, CallError, NotFoundError, Question
+from howold.models.calls.budget import Budget
 from howold.models.calls.caller import Caller
 from howold.models.calls.store import Batch
+from howold.progress import note
 
 if TYPE_CHECKING:
     from howold.models.backends.hosted import Hosted
 
 Outcome = TypeVar("Outcome")
+Questions = Callable[[], Generator[Question, None, None]]
 
 # Well under both providers' limits, because a batch is held in memory while it is sent.
 MOST_REQUESTS, MOST_BYTES = 10_000, 50_000_000
@@ -27,9 +30,9 @@ _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.5, 60
 
 
 class Batches:
-    def __init__(self, caller: Caller, tell: Callable[[str], object]) -> None:
-        self._caller, self._backend, self._tell = caller, cast("Hosted", caller.backend), tell
-        self._ledger, self._store = caller.ledger, caller.ledger.store
+    def __init__(self, caller: Caller, questions: Questions) -> None:
+        self._caller, self._backend, self._questions = caller, cast("Hosted", caller.backend), questions
+        self._budget, self._store = caller.budget, caller.budget.store
         self._sent: set[str] = set()
         self._faults: dict[str, str] = {}
 
@@ -37,35 +40,39 @@ class Batches:
     def serves(backend: Backend) -> bool:
         return hasattr(backend, "create_batch")
 
-    def finish(self, questions: Callable[[], Iterable[Question]]) -> None:
+    def finish(self) -> None:
         """A batch holds back the most that it could cost, so under a cap it can take several rounds."""
         while True:
-            held_back = self.submit(questions())
+            held_back = self.submit()
             if not self.collect():
                 break
         if held_back:
             raise held_back
 
     def fault(self, question: Question) -> str:
-        """Why it has no reply."""
+        """Returns why a question has no reply."""
         return self._faults.get(self._caller.key(question), "it was in no batch")
 
-    def submit(self, questions: Iterable[Question]) -> StoppedError | None:
-        """Sends those that are not stored or sent yet. Gives the reason if the spending cap held some back."""
+    def submit(self) -> StoppedError | None:
+        """Sends the questions that are not stored or sent yet. Returns the reason if a cap held some back."""
+        with closing(self._questions()) as questions:
+            return self._submit(questions)
+
+    def _submit(self, questions: Iterable[Question]) -> StoppedError | None:
         self._sent.update(key for batch in self._open() for key in batch.most_costs)
         bodies: dict[str, dict[str, Any]] = {}
         costs: dict[str, float] = {}
         size, cost, held_back = 0, 0.0, None
         for question in questions:
-            if (key := self._caller.key(question)) in self._sent or self._store.get(key):
+            if (key := self._caller.key(question)) in self._sent or self._caller.stored(key, copy=True):
                 continue
             if self._caller.needs_trial:
                 with suppress(CallError):
                     self._caller.reply(question)
                     continue
             body, most = self._backend.body(question), self._caller.most_cost(question, batched=True)
-            if not self._ledger.fits(cost + most):
-                held_back = self._ledger.exhausted(most)
+            if full := self._full_budget(cost + most):
+                held_back = full.exhausted(most)
                 break
             if size + (length := len(json.dumps(body))) > MOST_BYTES or len(bodies) == MOST_REQUESTS:
                 self._create(bodies, costs)
@@ -75,19 +82,24 @@ class Batches:
         self._create(bodies, costs)
         return held_back
 
+    def _full_budget(self, cost: float) -> Budget | None:
+        """Only the first budget's store knows of the open batches, but they count against every cap."""
+        first = self._budget
+        return next((b for b in self._caller.budgets if not b.fits(cost + first.in_batches * (b is not first))), None)
+
     def collect(self) -> bool:
         """Waits for every open batch and stores its replies. False if there was none."""
         batches = self._open()
         self._sent.update(key for batch in batches for key in batch.most_costs)
         stops = [stop for batch in batches if (stop := self._collect(batch))]
-        if stops and not self._backend.mend(stops[0]):
+        if stops and not self._backend.adjust_request(stops[0]):
             raise stops[0]
         if stops:
             self._sent.clear()
         return bool(batches)
 
     def _collect(self, batch: Batch) -> StoppedError | None:
-        self._tell(f"Waiting for the batch {batch.id} of {len(batch.most_costs):,}; you can stop, and rerun later.")
+        note(f"Waiting for the batch {batch.id} of {len(batch.most_costs):,}; you can stop, and rerun later.")
         wait = _FIRST_POLL_SECONDS
         try:
             while (errors := self._call(partial(self._fetch, batch))) is None:
@@ -116,7 +128,7 @@ class Batches:
             elif key not in batch.most_costs:
                 errors[key] = CallError("not ours")
             elif not self._store.get(key):
-                self._caller.keep(key, outcome, None, batch.most_costs[key])
+                self._caller.keep(key, outcome, None, batch.most_costs[key], self._caller.budgets)
         return errors
 
     def _open(self) -> list[Batch]:
@@ -136,7 +148,7 @@ class Batches:
             if not (tried and self._adopt(batch)):
                 tried = True
                 try:
-                    with self._backend.explained():
+                    with self._backend.translating_errors():
                         batch_id = self._backend.create_batch(bodies, batch.token)
                 except StoppedError:
                     self._close(batch)  # it was turned down, so there is nothing to look for
@@ -152,15 +164,15 @@ class Batches:
 
     def _save(self, batch: Batch) -> None:
         self._store.save_batch(self._caller.backend_id, batch)
-        self._ledger.recount_batches()
+        self._budget.recount_batches()
 
     def _close(self, batch: Batch) -> None:
         self._store.close_batch(batch)
-        self._ledger.recount_batches()
+        self._budget.recount_batches()
 
     def _call(self, request: Callable[[], Outcome]) -> Outcome:
         def attempt() -> Outcome:
-            with self._backend.explained():
+            with self._backend.translating_errors():
                 return request()
 
         try:

@@ -49,7 +49,7 @@ class Store:
     """An SQLite file or, with no path, a temporary one. Thread-safe, and held by one process at a time."""
 
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
-        self._lock = threading.Lock()
+        self.path, self._lock = os.path.realpath(path) if path else None, threading.Lock()
         try:
             self._db = sqlite3.connect(path or "", timeout=0, isolation_level=None, check_same_thread=False)
             self.close = weakref.finalize(self, self._db.close)
@@ -89,13 +89,13 @@ class Store:
         self._run(statement, key, backend, json.dumps(reply.raw), reply.seconds, cost)
 
     def put_lost_call(self, cost: float) -> None:
-        """One that may have been billed, though no reply came."""
+        """Counts a call that may have been billed, though no reply came."""
         self._run("INSERT INTO lost_calls VALUES (?)", cost)
 
     def spent(self) -> float:
         return self._run("SELECT total(cost) + (SELECT total(cost) FROM lost_calls) FROM replies")[0][0]
 
-    def dearest(self, backend: str) -> float:
+    def highest_cost(self, backend: str) -> float:
         return self._run("SELECT coalesce(max(cost), 0) FROM replies WHERE backend = ?", backend)[0][0]
 
     def open_batches(self, backend: str | None = None) -> list[Batch]:

@@ -1,6 +1,6 @@
-"""Asking any models about the same labelled pictures: VLAgeBench, and the studies that it leaves open."""
+"""Benchmarking any models on the same labelled pictures: VLAgeBench, and the studies that it leaves open."""
 
-from howold.studies.bench.bench import Bench
-from howold.studies.bench.plan import Plan
+from howold.studies.bench.estimates import CostEstimate, DryRun
+from howold.studies.bench.job import bench
 
-__all__ = ["Bench", "Plan"]
+__all__ = ["CostEstimate", "DryRun", "bench"]

@@ -14,8 +14,8 @@ from howold.media import open_picture
 from howold.media.fingerprints import Fingerprints, fingerprint
 from howold.media.sources import Source
 from howold.parallel import map_in_order
-from howold.scoring.pairing import has_label
-from howold.studies.bench.plan import Plan
+from howold.scoring.pairing import choose_target, has_label
+from howold.studies.bench.config import BenchConfig
 
 _HELD_OUT_SHARE = 0.3
 _EXAMPLE_CANDIDATES = 100
@@ -23,51 +23,54 @@ _EXAMPLE_CANDIDATES = 100
 
 @dataclass(frozen=True)
 class Selection:
+    target: str
+    """The kind of age to score."""
     test: DataSet
     fit: DataSet
-    """For calibration and fusion, of other people than `test` has."""
+    """The pictures for calibration and fusion. Nobody in them is in `test`."""
     examples: dict[int, list[Sample]]
-    """By their number. They lie in the folder of `fit`."""
+    """The few-shot examples, by their number. `fit` holds their pictures."""
     notes: list[str]
 
 
-def select(data: DataSet, train: DataSet | None, plan: Plan, target: str, seen: dict[str, Fingerprints]) -> Selection:
+def select(data: DataSet, train: DataSet | None, config: BenchConfig, seen: dict[str, Fingerprints]) -> Selection:
     """`seen` holds the training pictures of the models that name theirs."""
+    target = choose_target(data, config.target)
     samples, notes = [sample for sample in data.samples if has_label(sample, target)], []
     if unlabelled := len(data.samples) - len(samples):
         notes.append(f"Pictures with no {target} age, left out: {unlabelled:,}.")
     data = replace(data, samples=samples)
     data.check_pictures()
     if seen:
-        data = _unseen(data, seen, notes, keep=plan.keep_seen)
+        data = _unseen(data, seen, notes, keep=config.keep_seen)
 
-    learns = plan.fits or any(plan.shots)
-    if learns and train is None:
-        held_out, rest = split_by_person(data.samples, _HELD_OUT_SHARE, plan.seed)
+    needs_train = config.fits or any(config.shots)
+    if needs_train and train is None:
+        held_out, rest = split_by_person(data.samples, _HELD_OUT_SHARE, config.seed)
         train, data = replace(data, samples=held_out), replace(data, samples=rest)
         notes.append(f"Pictures held out as examples and for fitting: {len(held_out):,}.")
-    test = sampled(data, plan.limit, plan.seed)
+    test = sampled(data, config.limit, config.seed)
     if len(test.samples) < len(data.samples):
-        notes.append(f"A sample of {len(test.samples):,} from {len(data.samples):,}, by age band, seed {plan.seed}.")
-    if not (learns and train):
-        return Selection(test, replace(test, samples=[]), {0: []}, notes)
+        notes.append(f"A sample of {len(test.samples):,} from {len(data.samples):,}, by age band, seed {config.seed}.")
+    if not (needs_train and train):
+        return Selection(target, test, replace(test, samples=[]), {0: []}, notes)
 
-    usable = _others(train, data, test, target, plan.seed)
-    candidates = list(islice(usable, _EXAMPLE_CANDIDATES + max(plan.shots))) if any(plan.shots) else []
-    examples = {count: _spread_out([sample for sample, _ in candidates], count, plan.seed) for count in plan.shots}
+    usable = _others(train, data, test, target, config.seed)
+    candidates = list(islice(usable, _EXAMPLE_CANDIDATES + max(config.shots))) if any(config.shots) else []
+    examples = {count: _spread_out([sample for sample, _ in candidates], count, config.seed) for count in config.shots}
     shown = {sample.name for chosen in examples.values() for sample in chosen}
     # A model is too sure of what it was trained on, and a fit would believe it.
     fresh = (
         s for part in (candidates, usable) for s, mark in part if not any(mark in marks for marks in seen.values())
     )
-    fit = list(islice((sample for sample in fresh if sample.name not in shown), plan.fit_limit if plan.fits else 0))
+    fit = list(islice((sample for sample in fresh if sample.name not in shown), config.fit_limit if config.fits else 0))
     named = all(sample.person for sample in (*test.samples, *train.samples))
     others = "of other people" if named else "of other pictures; the labels do not say who is who, so people may recur"
     notes.append(f"Examples and fits come from {train.name} ({train.folder.name}), and are {others}.")
-    return Selection(test, replace(train, samples=fit), examples, notes)
+    return Selection(target, test, replace(train, samples=fit), examples, notes)
 
 
-def _mark(path: Source) -> bytes | None:
+def _fingerprint(path: Source) -> bytes | None:
     try:
         return fingerprint(open_picture(path))
     except PictureError:  # it gets its own row later
@@ -76,7 +79,7 @@ def _mark(path: Source) -> bytes | None:
 
 def _unseen(data: DataSet, seen: dict[str, Fingerprints], notes: list[str], *, keep: bool) -> DataSet:
     def trained_on(sample: Sample) -> list[bool]:
-        mark = _mark(data.source(sample))
+        mark = _fingerprint(data.source(sample))
         return [mark is not None and mark in marks for marks in seen.values()]
 
     hits = np.array(list(map_in_order(trained_on, data.samples)))
@@ -97,10 +100,10 @@ def _others(train: DataSet, data: DataSet, test: DataSet, target: str, seed: int
     """The pictures of `train` that have an exact age and share no file, likeness or person with those to score."""
     people = {sample.person for sample in data.samples if sample.person}
     paths = {data.picture_key(sample) for sample in data.samples}
-    scored = Fingerprints(filter(None, map_in_order(_mark, map(test.source, test.samples))))
+    scored = Fingerprints(filter(None, map_in_order(_fingerprint, map(test.source, test.samples))))
     for sample in stratified_order(train.samples, seed):
         if sample.label(target) is not None and sample.person not in people:
-            mark = None if train.picture_key(sample) in paths else _mark(train.source(sample))
+            mark = None if train.picture_key(sample) in paths else _fingerprint(train.source(sample))
             if mark and mark not in scored:
                 yield sample, mark
 

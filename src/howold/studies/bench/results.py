@@ -1,16 +1,16 @@
-"""A line of the leaderboard: one model, asked in one way, and its outcome for each picture."""
+"""A row of the leaderboard: one variant of a model, and its outcome for each picture."""
 
 import csv
 import io
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from howold.ages import LEVEL, Answer, Decision
+from howold.ages import LEVEL, Answer, Status
 from howold.datasets import DataSet, Sample
-from howold.models.backend_model import Exchange
+from howold.datasets.predict import Prediction
 from howold.pipeline.csv_lines import escape_cell
 from howold.pipeline.rows import AGE_COLUMNS, ages_of, rounded
 from howold.scoring.run import About, Decisions, Predictions
@@ -22,6 +22,8 @@ _CALL_COLUMNS = ("reply", "rule", "message", "seconds", "tokens_in", "tokens_out
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """One model's result for one picture, as predictions.csv holds it."""
+
     status: str
     ages: Sequence[float | None] = (None,) * len(AGE_COLUMNS)
     message: str | None = None
@@ -32,8 +34,6 @@ class Outcome:
     tokens_out: float | None = None
     cost: float | None = None
     version: str | None = None
-    decisions: dict[int, Decision] | None = None
-    """By age limit."""
 
     @classmethod
     def of(cls, answer: Answer, seconds: float | None = None) -> "Outcome":
@@ -42,32 +42,35 @@ class Outcome:
         )
 
     @classmethod
-    def of_exchange(cls, exchange: Exchange) -> "Outcome":
-        outcome = cls.of(exchange.answer, exchange.seconds)
-        if not (reply := exchange.reply):
+    def of_prediction(cls, prediction: Prediction) -> "Outcome":
+        """The tokens and costs of a composition's calls are added up."""
+        if prediction.answer is None:
+            return cls(prediction.status, message=None if prediction.status == "no_face" else prediction.reason)
+        calls = prediction.calls
+        seconds = total(call.seconds for call in calls) if calls else prediction.seconds
+        outcome = cls.of(prediction.answer, seconds)
+        if not (replies := [call.reply for call in calls if call.reply]):
             return outcome
-        tokens_in, tokens_out = reply.usage or (None, None)
         return replace(
             outcome,
-            message=None,
-            reply=reply.text[:_LONGEST_REPLY],
-            rule=exchange.rule,
-            tokens_in=tokens_in,
-            tokens_out=tokens_out,
-            cost=exchange.cost,
-            version=reply.version,
+            message=outcome.message if prediction.status == Status.FAILED else None,
+            reply=" | ".join(reply.text for reply in replies)[:_LONGEST_REPLY],
+            rule=" | ".join(dict.fromkeys(call.rule for call in calls if call.rule)),
+            tokens_in=total(reply.usage and reply.usage.tokens_in for reply in replies),
+            tokens_out=total(reply.usage and reply.usage.tokens_out for reply in replies),
+            cost=sum(costs) if (costs := [call.cost for call in calls if call.cost is not None]) else None,
+            version=" | ".join(dict.fromkeys(reply.version for reply in replies if reply.version)),
         )
 
-    def age(self, target: str) -> float | None:
-        """Of that kind or, if the model gives only the other, that one."""
-        real, apparent = self.ages[0], self.ages[3]
-        return next(
-            (age for age in ((real, apparent) if target == "real" else (apparent, real)) if age is not None), None
-        )
+
+def total(amounts: Iterable[float | None]) -> float | None:
+    """Returns their sum, or None if any is unknown."""
+    known = list(amounts)
+    return None if None in known else sum(filter(None, known))
 
 
 @dataclass(frozen=True)
-class Entry:
+class ModelResults:
     name: str
     about: About
     outcomes: list[Outcome]
@@ -88,9 +91,9 @@ class Entry:
         return Predictions(ages[:, :3], ages[:, 3:], statuses, replies if any(replies) else None, about, self.decisions)
 
 
-def predictions_csv(entries: Sequence[Entry], dataset: DataSet) -> str:
-    """One row for each entry and picture, which `howold score` reads as it does anyone's."""
-    limits = sorted({limit for entry in entries for limit in entry.decisions})
+def predictions_csv(results: Sequence[ModelResults], dataset: DataSet) -> str:
+    """Returns one row for each model and picture, which `howold score` reads as it does anyone's."""
+    limits = sorted({limit for model in results for limit in model.decisions})
     ours = ["model", "file", "status", *AGE_COLUMNS, *(f"decision_{limit}" for limit in limits), *_LABEL_COLUMNS]
     groups = dataset.group_columns
     headings = [f"{column}_label" if column in (*ours, *_CALL_COLUMNS) else column for column in groups]
@@ -98,23 +101,16 @@ def predictions_csv(entries: Sequence[Entry], dataset: DataSet) -> str:
     def labels(sample: Sample) -> list[object]:
         age = "{}-{}".format(*sample.band) if sample.band else sample.age
         texts = [sample.person, *(sample.groups.get(column) for column in groups)]
-        return [age, sample.apparent_age, sample.apparent_std, *map(escape_cell, texts)]
+        return [age, sample.apparent_age, sample.apparent_std, *texts]
 
     writer = csv.writer(text := io.StringIO())
-    writer.writerow([*ours, *headings, *_CALL_COLUMNS])
-    for entry in entries:
-        lacks = "; ".join(own.lack for own in entry.decisions.values() if own.lack)
-        for sample, o in zip(dataset.samples, entry.outcomes, strict=True):
-            call = [escape_cell(o.reply), o.rule, escape_cell(o.message or lacks), rounded(o.seconds, 4)]
-            decisions = [(o.decisions or {}).get(limit) for limit in limits]
-            row = [
-                entry.name,
-                escape_cell(sample.name, is_path=True),
-                o.status,
-                *o.ages,
-                *decisions,
-                *labels(sample),
-                *call,
-            ]
-            writer.writerow([*row, o.tokens_in, o.tokens_out, rounded(o.cost, 9)])
+    writer.writerow([*ours, *map(escape_cell, headings), *_CALL_COLUMNS])
+    for model in results:
+        lacks = "; ".join(own.lack for own in model.decisions.values() if own.lack)
+        for index, (sample, o) in enumerate(zip(dataset.samples, model.outcomes, strict=True)):
+            names = [escape_cell(name, is_path=True) for name in (model.name, sample.name)]
+            decisions = [own.values[index] if (own := model.decisions.get(limit)) else None for limit in limits]
+            call = [o.reply, o.rule, o.message or lacks, rounded(o.seconds, 4), o.tokens_in, o.tokens_out]
+            row = [*names, o.status, *o.ages, *decisions, *labels(sample), *call, rounded(o.cost, 9)]
+            writer.writerow(map(escape_cell, row))
     return text.getvalue()

@@ -8,30 +8,30 @@ from howold.datasets import DataSet, Sample
 _COUNT = 32
 
 
-class Witness(NamedTuple):
+class SampleHash(NamedTuple):
     name: str
     labels: str
     picture: str | None
-    """None where the picture is not at hand."""
+    """None if the picture could not be read."""
 
 
-def witnesses(dataset: DataSet) -> list[Witness]:
-    return [_witness(dataset, sample) for sample in sorted(dataset.samples, key=_name)[:_COUNT]]
+def sample_hashes(dataset: DataSet) -> list[SampleHash]:
+    return [_sample_hash(dataset, sample) for sample in sorted(dataset.samples, key=_name)[:_COUNT]]
 
 
-def holds_most(dataset: DataSet, earlier: list[Witness]) -> bool:
-    """Moving the data, adding pictures, removing a few or correcting labels leaves it the same data."""
+def is_same_data(dataset: DataSet, earlier: list[SampleHash]) -> bool:
+    """Returns whether most `earlier` samples are in `dataset`, so data may be moved, extended or corrected."""
     samples = {_name(sample): sample for sample in dataset.samples}
-    pairs = [(old, _witness(dataset, samples[old.name])) for old in earlier if old.name in samples]
+    pairs = [(old, _sample_hash(dataset, samples[old.name])) for old in earlier if old.name in samples]
     same = [
         old.picture == new.picture if old.picture and new.picture else old.labels == new.labels for old, new in pairs
     ]
     return 2 * sum(same) > len(earlier)
 
 
-def _witness(dataset: DataSet, sample: Sample) -> Witness:
+def _sample_hash(dataset: DataSet, sample: Sample) -> SampleHash:
     picture = None if (content := dataset.picture_bytes(sample)) is None else _hash(content)
-    return Witness(_name(sample), _hash(f"{sample.any_age:.2f}".encode()), picture)
+    return SampleHash(_name(sample), _hash(f"{sample.any_age:.2f}".encode()), picture)
 
 
 def _name(sample: Sample) -> str:
