@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import click
 import torch
@@ -15,25 +16,25 @@ from torchvision import transforms
 from benchmarks.bench import howold
 from benchmarks.tables import table
 from howold.datasets import DataSet, read_dataset
-from howold.training.course import Course, Sets
-from howold.training.parts.backbones import OWN, load_backbone
-from howold.training.plan import Plan
-from howold.training.progress import Reporter
+from howold.training import loop, train
+from howold.training.parts.backbones import load_backbone
 
 BATCH, PHOTOS, EPOCHS = 16, 200, 2
 
 
-class Stopwatch(Reporter):
-    """Times the passes over the training data, as the plain loop's are timed."""
-
+def howold_rate(dataset: DataSet, cache: Path) -> float:
+    """Times only the training steps, as for the plain loop."""
     seconds = pictures = 0
 
-    def track(self, items: Iterable, total: int, title: str) -> Iterable:
+    def timed(batches: Iterable, total: int, title: str) -> Iterable:
+        nonlocal seconds, pictures
         start = time.perf_counter()
-        yield from items
-        if "epoch" in title:
-            self.seconds += time.perf_counter() - start
-            self.pictures += total * BATCH
+        yield from batches
+        seconds, pictures = seconds + time.perf_counter() - start, pictures + total * BATCH
+
+    with patch.object(loop, "track", timed):
+        train(dataset, frozen=False, epochs=EPOCHS, batch_size=BATCH, device="cpu", cache=cache)
+    return pictures / seconds
 
 
 class Photos(torch.utils.data.Dataset):
@@ -56,7 +57,7 @@ class Photos(torch.utils.data.Dataset):
 
 
 def plain_rate(photos: Photos) -> float:
-    backbone = load_backbone(OWN)
+    backbone = load_backbone("bundled")
     network = torch.nn.Sequential(backbone.network, torch.nn.Linear(backbone.width, 101)).train()
     optimizer, start, count = torch.optim.AdamW(network.parameters(), 1e-4), time.perf_counter(), 0
     for _ in range(EPOCHS):
@@ -83,12 +84,8 @@ def main(data: Path) -> None:
         click.echo(table("The whole command, with an empty cache", ["", "Time", "Peak memory"], rows))
 
         dataset = read_dataset(folder)
-        dataset, watch = replace(dataset, samples=dataset.samples[::8][:PHOTOS]), Stopwatch()
-        course = Course(
-            Sets(dataset), [], Plan(frozen=False, epochs=EPOCHS, batch_size=BATCH, device="cpu"), Path(scratch), watch
-        )
-        course.fit("default", course.train)
-    ours, plain = watch.pictures / watch.seconds, plain_rate(Photos(dataset))
+        dataset = replace(dataset, samples=dataset.samples[::8][:PHOTOS])
+        ours, plain = howold_rate(dataset, Path(scratch)), plain_rate(Photos(dataset))
     row = ["Pictures a second", f"{ours:.0f}", f"{plain:.0f}", f"{ours / plain:.1f}x"]
     click.echo(table("Tuning MobileNetV3", ["", "howold", "Plain float32 loop", "Ratio"], [row]))
 

@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
-from conftest import HOPPER, head
+from conftest import HOPPER, ROCKET, head
 from PIL import Image
 
 from howold.ages import Distribution
+from howold.datasets import read_dataset
 from howold.faces import BundledDetector, Framing
 from howold.media import open_picture
+from howold.models.onnx_model import bundled_model
 from howold.network import BUNDLED, Network
-from tools.weights.widening import OTHER_SOURCES_MARGIN, fit_widening
+from tools.weights.calibration import OTHER_SOURCES_MARGIN, fit_calibration, fit_widening
+from tools.weights.evidence import gather_evidence
 
 
 def simulated(error_ratio, count=4000):
@@ -32,6 +35,15 @@ def test_fitting_finds_the_band_and_the_blur_that_need_room():
 
 def test_fitting_never_narrows():
     assert set(fit_widening(simulated(lambda age, detail: 0.3)).factors) == {OTHER_SOURCES_MARGIN}
+
+
+def test_calibration_and_evidence_come_from_copies_of_each_photo():
+    dataset = read_dataset([{"file": str(HOPPER), "age": 77, "apparent_age": 70}, {"file": str(ROCKET), "age": 3}])
+    model = bundled_model()
+    (held,) = gather_evidence(model, [dataset]).sets
+    assert held.ages == [77]
+    model.calibrations = {}
+    assert fit_calibration(model, [dataset]).keys() == {"real", "apparent"}
 
 
 @pytest.fixture(scope="module")
@@ -91,10 +103,10 @@ def test_the_bundled_network_reads_back_into_pytorch(torch, pixels):
 def test_folding_batch_normalisation_changes_no_output(torch):
     import timm
 
-    from howold.training.parts.mobilenet import BUNDLED_BACKBONE, folded_mobilenet
+    from howold.training.parts.mobilenet import ARCHITECTURE, folded_mobilenet
 
     torch.manual_seed(0)
-    network, pixels = timm.create_model(BUNDLED_BACKBONE, num_classes=202), torch.randn(4, 3, 64, 64)
+    network, pixels = timm.create_model(ARCHITECTURE, num_classes=202), torch.randn(4, 3, 64, 64)
     with torch.no_grad():
         for _ in range(30):  # gives it batch statistics worth folding
             network(pixels)
@@ -127,38 +139,38 @@ def test_old_faces_count_more_and_the_rest_as_they_did(torch):
 
 
 def test_wear_changes_some_faces_and_keeps_their_shapes(torch, pixels):
-    from howold.training.data.augment import worn
+    from howold.training.data.augment import random_wear
 
     torch.manual_seed(0)
     clean = (torch.tensor(pixels).permute(2, 0, 1) / 255).repeat(100, 1, 1, 1)
-    changed = worn(clean)
+    changed = random_wear(clean)
     assert 25 <= (changed != clean).flatten(1).any(1).sum() <= 55
     assert torch.corrcoef(torch.cat([clean[:1], changed]).mean(1).flatten(1))[0].min() > 0.95
 
 
 def test_a_crowd_that_agrees_exactly_gives_a_finite_loss(torch):
     from howold.datasets import Sample
-    from howold.training.data.faces import Face, labels_of
-    from tools.weights.corpus import label_loss
+    from howold.training.data.faces import FaceDataset, LabelledFace
+    from tools.weights.age_data import label_loss
 
     marks = tuple(Framing(100, 1.3).landmarks.view(float))
-    faces = [Face(Sample("a", age=30, apparent_age=28, apparent_std=0), HOPPER, "", marks, b"")]
-    assert label_loss(torch.zeros(1, 2, 101), labels_of(faces, "real"), labels_of(faces, "apparent")).isfinite()
+    face = LabelledFace(Sample("a", age=30, apparent_age=28, apparent_std=0), HOPPER, "", marks, b"")
+    dataset = FaceDataset([face], None, "cpu")
+    assert label_loss(torch.zeros(1, 2, 101), dataset.labels("real"), dataset.labels("apparent")).isfinite()
 
 
 def test_another_crop_of_a_test_picture_is_kept_out_of_training(torch, data, tmp_path):
     from howold.training.data.cache import Cache
-    from howold.training.progress import Reporter
-    from tools.weights.corpus import faces_of, unlike
+    from tools.weights.age_data import faces_of, without_copies
 
     whole = open_picture(HOPPER).whole()
     whole.save(tmp_path / "test.png")
     whole.crop((140, 70, 400, 370)).resize((195, 225)).save(tmp_path / "tight.jpg")
     (tmp_path / "t.csv").write_text("file,age\ntest.png,77\ntight.jpg,77\n")
     cache = Cache(tmp_path / "cache")
-    test, tight = sorted(faces_of(tmp_path / "t.csv", None, cache, Reporter()), key=lambda face: face.path)
-    strangers = faces_of(data / "utkface" / "val", 30, cache, Reporter())
-    assert unlike([tight, *strangers], [test], cache) == strangers
+    test, tight = sorted(faces_of(tmp_path / "t.csv", None, cache), key=lambda face: face.source)
+    strangers = faces_of(data / "utkface" / "val", 30, cache)
+    assert without_copies([tight, *strangers], [test], cache) == strangers
 
 
 def portrait_scene(false=False):

@@ -11,12 +11,11 @@ pytest.importorskip("timm", reason="needs the train extra")
 from howold.ages import Distribution
 from howold.training import depthwise, export, loop, recipes
 from howold.training.parts import compositions, heads, losses, solvers, targets
-from howold.training.parts.backbones import PAPERS
+from howold.training.parts.backbones import PAPER_NETWORKS
 from howold.training.parts.gabor import Gabor, atom_search
-from howold.training.parts.necks import Joined, Neck
-from howold.training.parts.records import Guess, Labels, Seen
+from howold.training.parts.necks import Concat, Neck
+from howold.training.parts.records import BackboneOutput, HeadOutput, Labels
 from howold.training.parts.trees import BinaryTree, Bridge
-from howold.training.progress import Reporter
 
 T, NAN = torch.tensor, math.nan
 UNIFORM = torch.full((1, 101), 1 / 101)
@@ -31,7 +30,7 @@ def near(value, tolerance=1e-4):
     return pytest.approx(value, abs=tolerance)
 
 
-def chances(*first):
+def probabilities(*first):
     return T([[*first, *[0] * (101 - len(first))]])
 
 
@@ -45,8 +44,8 @@ class Says(torch.nn.Module):
         super().__init__()
         self.age = age
 
-    def forward(self, seen):
-        return Guess(T([float(self.age)]))
+    def forward(self, inputs):
+        return HeadOutput(T([float(self.age)]))
 
 
 def test_targets():
@@ -58,7 +57,7 @@ def test_targets():
 
 
 def test_decoders():
-    assert (targets.mode(p := chances(0.4, 0.25, 0.35)), targets.median(p).round(), targets.mean(UNIFORM)) == (
+    assert (targets.mode(p := probabilities(0.4, 0.25, 0.35)), targets.median(p).round(), targets.mean(UNIFORM)) == (
         0,
         1,
         near(50),
@@ -69,12 +68,12 @@ def test_decoders():
 
 
 def test_losses_on_chances():
-    p, one = chances(0.5, 0.3, 0.2), T([1.0])
+    p, one = probabilities(0.5, 0.3, 0.2), T([1.0])
     assert losses.cross_entropy(UNIFORM.log(), targets.onehot(one)) == near(4.6151)
     assert losses.kl(UNIFORM.log(), UNIFORM) == near(0)
     assert losses.mean_variance(p, one) - math.log(0.3) == near(1.24347)
     assert losses.mean_residue(p, one) - math.log(0.3) == near(1.22907)
-    assert losses.mean_residue(chances(0.4, 0.2, 0.4), one) == near(0)
+    assert losses.mean_residue(probabilities(0.4, 0.2, 0.4), one) == near(0)
     logits, q = torch.randn(1, 101, requires_grad=True), targets.gauss(T([30.0]), T([NAN]))
     losses.kl(logits.log_softmax(1), q).backward()
     assert torch.allclose(logits.grad, logits.softmax(1) - q, atol=1e-6)
@@ -107,12 +106,12 @@ def test_ordinal_heads_agree_with_coral_pytorch():
     truth, coral, corn = labels(*ages.float().tolist()), heads.Coral(Neck(1)), heads.Corn(Neck(1))
     assert torch.equal(coral.biases, CoralLayer(1, 101).coral_bias)
     ours = coral.logits(outputs := torch.randn(4, 1))
-    assert (ours.diff() < 0).all() and coral.guess(outputs).age.tolist() == (ours > 0).sum(1).tolist()
+    assert (ours.diff() < 0).all() and coral.decode(outputs).age.tolist() == (ours > 0).sum(1).tolist()
     assert coral.output_loss(outputs, truth, 0).item() == near(
         reference.coral_loss(ours, levels_from_labelbatch(ages, 101)).item(), 0.01
     )
     assert corn.output_loss(logits, truth, 0) == near(reference.corn_loss(logits, ages, 101).item())
-    assert corn.guess(logits).age.tolist() == corn_label_from_logits(logits).tolist()
+    assert corn.decode(logits).age.tolist() == corn_label_from_logits(logits).tolist()
     zeros = torch.zeros(4, 100)
     assert (losses.ranks(zeros, targets.ordinal(truth.age)), corn.output_loss(zeros, truth, 0)) == (
         near(69.315, 1e-3),
@@ -136,20 +135,21 @@ def test_bins():
 def test_trees():
     weights, ages = Bridge(Neck(1)).leaves(torch.randn(5, 3 * 57 + 63))
     assert weights.shape == ages.shape == (5, 63) and weights.sum(1).tolist() == near([1] * 5)
-    assert BinaryTree(Neck(1), 13).logs(torch.zeros(1, 8)).exp()[0].tolist() == near([1 / 8] * 8)
+    assert BinaryTree(Neck(1), 13).log_probs(torch.zeros(1, 8)).exp()[0].tolist() == near([1 / 8] * 8)
 
 
 def test_compositions():
     assert compositions.Ensemble([Says(30), Says(34)])(None).age == 32
     assert compositions.Residual(Says(30), Says(compositions.RESIDUAL_OFFSET))(None).age == 30
     routed = [
-        compositions.Route(compositions.ByAge(Says(age), [0, 13]), [Says(5), Says(age)])(None).age for age in (12, 13)
+        compositions.Mixture(compositions.AgeGate(Says(age), [0, 13]), [Says(5), Says(age)])(None).age
+        for age in (12, 13)
     ]
     assert routed == [5, 13]
-    assert compositions.Firing()(T([[1.0, 1, -1], [-1, -1, -1]])).flatten().tolist() == near(
+    assert compositions.ThresholdGate()(T([[1.0, 1, -1], [-1, -1, -1]])).flatten().tolist() == near(
         [0.5, 0.5, 0, *[1 / 3] * 3]
     )
-    assert Joined(Neck(3), Neck(3), Neck(3))(Seen(torch.zeros(1, 3), None)).shape == (1, 9)
+    assert Concat(Neck(3), Neck(3), Neck(3))(BackboneOutput(torch.zeros(1, 3), None)).shape == (1, 9)
 
 
 def test_solvers():
@@ -183,15 +183,18 @@ def test_the_forest_and_the_process_agree_with_scikit_learn():
     )
     ages, spreads = theirs.predict(new, return_std=True)
     process = solvers.GaussianProcess(mean, x, y, 0.02)
-    guess = process(new)
-    assert guess.age.tolist() == near(ages + y.mean().item(), 0.05)
-    variance = (guess.chances * (torch.arange(101) - targets.mean(guess.chances)[:, None]) ** 2).sum(1)
+    output = process(new)
+    assert output.age.tolist() == near(ages + y.mean().item(), 0.05)
+    variance = (output.probabilities * (torch.arange(101) - targets.mean(output.probabilities)[:, None]) ** 2).sum(1)
     assert variance.tolist() == pytest.approx(process.amplitude * (spreads**2 + 0.02), rel=0.02)
 
 
 def test_gabor_features_find_the_direction_of_stripes():
     stripes = (128 + 100 * torch.cos(torch.arange(48) * math.pi / 2)).byte().expand(1, 3, 48, 48)
-    finest = [Gabor()(Seen(None, pixels)).view(5, 8, 6, 6)[0, :, 3, 3] for pixels in (stripes, stripes.transpose(2, 3))]
+    finest = [
+        Gabor()(BackboneOutput(None, pixels)).view(5, 8, 6, 6)[0, :, 3, 3]
+        for pixels in (stripes, stripes.transpose(2, 3))
+    ]
     assert [int(shares.argmax()) for shares in finest] == [0, 4]
 
 
@@ -203,7 +206,7 @@ def test_atom_search_selects_and_never_worsens():
 
 @pytest.mark.parametrize(("name", "width", "millions"), [("thinagenet", 256, 3.71), ("tinyagenet", 128, 0.93)])
 def test_the_small_networks_have_their_papers_size(name, width, millions):
-    assert (sum(weight.numel() for weight in PAPERS[name]().parameters()) + 101 * (width + 1)) / 1e6 == near(
+    assert (sum(weight.numel() for weight in PAPER_NETWORKS[name]().parameters()) + 101 * (width + 1)) / 1e6 == near(
         millions, 0.01
     )
 
@@ -227,8 +230,8 @@ def test_the_detectors_loss_is_least_for_its_own_targets():
 def test_the_last_epoch_stays_unless_the_held_out_people_agree_that_it_is_worse(last_errors, keeps_last):
     layer, errors = torch.nn.Linear(1, 1), iter([[4 / len(last_errors)] * len(last_errors), last_errors])
     start = layer.bias.item()
-    schedule = loop.Schedule(epochs=1, batch_size=1, rate=0.1)
-    loop.fit(layer, lambda *_: layer.bias.sum(), errors.__next__, torch.ones(1), schedule, Reporter(), "")
+    schedule = loop.Schedule(epochs=1, batch_size=1, learning_rate=0.1)
+    loop.fit(layer, lambda *_: layer.bias.sum(), errors.__next__, torch.ones(1), schedule, "")
     assert (layer.bias.item() != start) == keeps_last
 
 
@@ -236,7 +239,9 @@ def test_an_export_halves_only_the_named_part_even_where_weights_are_transposed(
     def on_tokens():
         return torch.nn.Sequential(torch.nn.Linear(40, 40))
 
-    graph = export.to_onnx(torch.nn.Sequential(on_tokens(), torch.nn.ReLU(), on_tokens()), 40, halved="network.0").graph
+    graph = export.to_onnx(
+        torch.nn.Sequential(on_tokens(), torch.nn.ReLU(), on_tokens()), 40, float16_module="network.0"
+    ).graph
     large = [weight for weight in graph.initializer if list(weight.dims) == [40, 40]]
     assert sorted(len(weight.raw_data) for weight in large) == [2 * 1600, 4 * 1600]
 
@@ -245,14 +250,14 @@ def test_an_export_halves_only_the_named_part_even_where_weights_are_transposed(
     ("side", "stride", "bias"), [(3, 2, True), (5, 1, False), (5, 2, True), (7, 1, True), (7, 3, False)]
 )
 @pytest.mark.parametrize("size", [(12, 12), (7, 10)])
-def test_a_quickened_depthwise_layer_has_the_same_gradients(side, stride, bias, size):
+def test_a_fast_depthwise_layer_has_the_same_gradients(side, stride, bias, size):
     layer = torch.nn.Conv2d(16, 16, side, stride, side // 2, groups=16, bias=bias)
     maps = torch.randn(3, 16, *size).contiguous(memory_format=torch.channels_last).requires_grad_()
-    slopes = torch.randn_like(layer(maps))
-    expected = torch.autograd.grad(layer(maps), [maps, *layer.parameters()], slopes)
-    depthwise.quicken(layer)
+    gradients = torch.randn_like(layer(maps))
+    expected = torch.autograd.grad(layer(maps), [maps, *layer.parameters()], gradients)
+    depthwise.use_fast_backward(layer)
     with torch.autocast("cpu", torch.bfloat16):
         output = layer(maps)
     assert output.grad_fn.name() == "_ConvolutionBackward"
-    for ours, theirs in zip(torch.autograd.grad(output, [maps, *layer.parameters()], slopes), expected, strict=True):
+    for ours, theirs in zip(torch.autograd.grad(output, [maps, *layer.parameters()], gradients), expected, strict=True):
         assert (ours - theirs).norm() < 0.01 * theirs.norm()

@@ -1,4 +1,4 @@
-"""Things drawn over a face, so that the detector learns to find it behind them: masks, hands, edges and bars.
+"""Synthetic occluders for the detector's training faces: masks, hands, edges and bars.
 
 Shapes are in the face's own frame: x + iy in 0..1, with the eyes at y = 0.29 and the mouth at 0.67.
 """
@@ -87,7 +87,7 @@ def cover(
     texture: Callable[[], Image.Image],
     rng: np.random.Generator,
 ) -> None:
-    """Draws one of them on `image`, and marks its place in `hidden`. The frame's point p lies at origin + step * p."""
+    """Draws a random occluder on `image`, and marks it in `hidden`. A shape's point p goes to origin + step * p."""
     shape = [*_SHAPES][rng.choice(len(_SHAPES), p=[*_SHAPES.values()])]
     stencil = Image.new("L", image.size)
     for outline in shape(rng):

@@ -1,4 +1,4 @@
-"""Training the bundled face detector, from scratch or on from a checkpoint."""
+"""Training the bundled face detector, from scratch or from a checkpoint."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
@@ -16,13 +16,12 @@ from howold.faces import BundledDetector, boxes
 from howold.media import open_picture
 from howold.media.fingerprints import Fingerprints, fingerprint
 from howold.models.backend import digest
-from howold.models.hardware import best_device
 from howold.network import BUNDLED
 from howold.parallel import map_list
 from howold.training import loop
-from howold.training.data.augment import spoilt
+from howold.training.accelerator import autocast, create_accelerator
+from howold.training.data.augment import random_photometric
 from howold.training.data.cache import Cache
-from howold.training.progress import Reporter
 from tools.weights import scenes
 from tools.weights.checkpoint import save_weights, sha256
 from tools.weights.networks import STRIDES, FaceNet, cells_of
@@ -30,9 +29,9 @@ from tools.weights.scenes import Faces, Scene
 from tools.weights.views import INSET_SIDE, SIDE, View, mosaic, view, with_insets
 
 _SIZES_BY_STRIDE = {8: (7, 40), 16: (28, 96), 32: (68, np.inf)}
-_SHARES = {"scenes": 0.44, "covered": 0.14, "portraits": 0.22, "faceless": 0.04, "lookalikes": 0.16}
+_SHARES = {"scenes": 0.44, "covered": 0.14, "portraits": 0.22, "faceless": 0.04, "hard_negatives": 0.16}
 _PORTRAITS = {"appa-real/train.csv": 4000, "utkface/train": 2500, "fairface/train.csv": 2500}
-_LEAST_FALSE_SCORE, _MOST_FACES_BESIDE_LOOKALIKES, _VAL_EVERY = 0.3, 3, 30
+_LEAST_FALSE_SCORE, _MOST_FACES_BESIDE_NEGATIVES, _VAL_EVERY = 0.3, 3, 30
 _CELLS = torch.cat(
     [cells_of(torch.empty(1, 1, SIDE // stride, SIDE // stride), stride) for stride in STRIDES], 1
 ).numpy()
@@ -40,22 +39,22 @@ _LEAST, _MOST = np.array([_SIZES_BY_STRIDE[stride] for stride in _CELLS[2]]).T
 
 
 def assign(faces: Faces) -> Tensor:
-    """[15, cells]: the box, landmarks and hidden share of each cell's nearest face; NaN for the background."""
-    wanted = np.full((15, _CELLS.shape[1]), np.nan, np.float32)
+    """Returns [15, cells] targets: the box, landmarks and hidden share of each cell's nearest face, or NaN."""
+    targets = np.full((15, _CELLS.shape[1]), np.nan, np.float32)
     if len(faces):
         size, strides = np.sqrt(boxes.areas(faces["box"]))[:, None], _CELLS[2]
         centres = faces["box"].clip(0, SIDE).view(complex).mean(axis=1, keepdims=True)
         away = abs(centres - (_CELLS[0] + 1j * _CELLS[1]) * strides)
         away[(away > np.maximum(0.75 * strides, size / 4)) | (size < _LEAST) | (size > _MOST)] = np.inf
         positive = np.isfinite(away.min(axis=0))
-        wanted[:, positive] = faces.view(float).reshape(-1, 15)[away.argmin(axis=0)[positive]].T
-    return torch.from_numpy(wanted)
+        targets[:, positive] = faces.view(float).reshape(-1, 15)[away.argmin(axis=0)[positive]].T
+    return torch.from_numpy(targets)
 
 
-def detection_loss(cells: Tensor, wanted: Tensor) -> Tensor:
+def detection_loss(cells: Tensor, targets: Tensor) -> Tensor:
     """Quality focal loss on the score, which learns the box's IoU; then the box, landmarks and hidden share."""
-    positive = ~wanted[:, 0].isnan()
-    given, true = cells[:, 1:].transpose(1, 2)[positive], wanted.transpose(1, 2)[positive]
+    positive = ~targets[:, 0].isnan()
+    given, true = cells[:, 1:].transpose(1, 2)[positive], targets.transpose(1, 2)[positive]
     known, true = ~true.isnan(), true.nan_to_num()
     areas = [(box[:, 2:4] - box[:, :2]).prod(1) for box in (given, true)]
     shared = (
@@ -73,7 +72,7 @@ def detection_loss(cells: Tensor, wanted: Tensor) -> Tensor:
 
 
 def read_scenes(data: Path, limit: int | None, cache: Cache) -> dict[str, list[Scene]]:
-    """By their part in `_SHARES`."""
+    """Returns the training scenes of each kind in `_SHARES`."""
 
     def detect(paths: Iterable[Path], detector: BundledDetector, key: str = "faces") -> dict[Path, Faces]:
         paths = list(paths)[:limit]
@@ -82,9 +81,9 @@ def read_scenes(data: Path, limit: int | None, cache: Cache) -> dict[str, list[S
     def labelled(known: dict[Path, Faces], *, complete: bool = False) -> list[Scene]:
         """Unless the boxes are `complete`, the other faces that the detector sees are added."""
         found = []
-        for path, seen in detect(known, labeller).items():
-            unboxed = seen[:0] if complete else scenes.apart_from(known[path], seen)
-            found.append(Scene(path, np.concatenate([scenes.with_landmarks(known[path], seen), unboxed])))
+        for path, detections in detect(known, labeller).items():
+            unboxed = detections[:0] if complete else scenes.apart_from(known[path], detections)
+            found.append(Scene(path, np.concatenate([scenes.with_landmarks(known[path], detections), unboxed])))
         return found
 
     labeller, (covered, plain) = BundledDetector(), scenes.voc_scenes(data)
@@ -95,21 +94,25 @@ def read_scenes(data: Path, limit: int | None, cache: Cache) -> dict[str, list[S
         dataset = read_dataset(data / name)
         samples = stratified_order(dataset.samples, 0)[:count]
         portraits |= detect((dataset.folder / sample.name for sample in samples), labeller)
-    objects = [path for path, seen in detect(scenes.object_pictures(data), labeller).items() if not len(seen)]
+    objects = [
+        path for path, detections in detect(scenes.object_pictures(data), labeller).items() if not len(detections)
+    ]
     pets = scenes.pictures_in(data / "pets" / "train")[:limit]
     faceless = [Scene(path, np.empty(0, scenes.FACE)) for path in objects + pets]
     crowds = labelled(scenes.wider_scenes(data), complete=True)
 
-    # What the detector in hand takes for a face is what it has most to learn from. In a crowd, it may be right.
-    clear = {scene.path: scene for scene in faceless + crowds if len(scene.faces) <= _MOST_FACES_BESIDE_LOOKALIKES}
+    # Hard negatives: the current detector's false positives. Crowds are skipped, since their labels may miss faces.
+    clear = {scene.path: scene for scene in faceless + crowds if len(scene.faces) <= _MOST_FACES_BESIDE_NEGATIVES}
     suspected = detect(clear, BundledDetector(_LEAST_FALSE_SCORE, thorough=True), sha256(BUNDLED / "detector.onnx"))
-    false = {path: scenes.apart_from(clear[path].faces, seen) for path, seen in suspected.items()}
+    false = {path: scenes.apart_from(clear[path].faces, detections) for path, detections in suspected.items()}
     return {
         "scenes": crowds + labelled(plain),
         "covered": labelled(covered),
-        "portraits": [Scene(path, seen) for path, seen in portraits.items() if len(seen)],
+        "portraits": [Scene(path, detections) for path, detections in portraits.items() if len(detections)],
         "faceless": faceless,
-        "lookalikes": [replace(clear[path], lookalikes=seen) for path, seen in false.items() if len(seen)],
+        "hard_negatives": [
+            replace(clear[path], hard_negatives=detections) for path, detections in false.items() if len(detections)
+        ],
     }
 
 
@@ -120,9 +123,8 @@ def train_detector(
     schedule: loop.Schedule,
     limit: int | None,
     cache: Cache,
-    reporter: Reporter,
 ) -> None:
-    """Each of a batch's pictures gives one large view, a mosaic's worth of small ones, and an inset."""
+    """Trains the detector. Each picture of a batch gives one large view, four small ones and an inset."""
     parts = read_scenes(data, limit, cache)
     textures = [open_picture(scene.path).fitted(2 * SIDE).resize((SIDE, SIDE)) for scene in parts["faceless"][:600]]
     val = [scene for part in parts.values() for scene in part[::_VAL_EVERY]]
@@ -132,7 +134,7 @@ def train_detector(
     weights = [_SHARES[name] / len(part) for name, part in parts.items() for _ in part]
 
     torch.manual_seed(0)
-    device = torch.device(best_device(None))
+    device = (accelerator := create_accelerator()).device
     network = FaceNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     for head in network.heads:
         nn.init.constant_(head[-1].bias, -4.6)  # nearly every cell is background, and nearly every face in full view
@@ -158,8 +160,8 @@ def train_detector(
         pixels = (
             torch.from_numpy(np.stack([np.asarray(view.image) for view in views])).permute(0, 3, 1, 2).to(device) / 255
         )
-        with loop.half_precision(device):
-            cells = network(spoilt(pixels, erase=False) if network.training else pixels)
+        with autocast(accelerator):
+            cells = network(random_photometric(pixels, erase=False) if network.training else pixels)
         return detection_loss(cells, torch.stack([assign(view.faces) for view in views]).to(device))
 
     def val_loss() -> float:
@@ -173,7 +175,6 @@ def train_detector(
         val_loss,
         torch.tensor(weights),
         schedule,
-        reporter,
         "detector",
         checkpoint=cache.folder / f"detector-{run}.pt",
     )

@@ -14,14 +14,14 @@ from howold.models import OnnxModel
 from howold.network import Network
 from howold.parallel import map_in_order
 from howold.training import export
-from howold.training.parts.mobilenet import BUNDLED_BACKBONE, folded_mobilenet
+from howold.training.parts.mobilenet import ARCHITECTURE, folded_mobilenet
+from tools.weights.age_data import VAL_SETS, VIEW
+from tools.weights.calibration import fit_calibration
 from tools.weights.checkpoint import sha256
-from tools.weights.corpus import VAL_SETS, VIEW
 from tools.weights.distil import TRAINING_SETS
 from tools.weights.evidence import EVIDENCE_SETS, gather_evidence
 from tools.weights.networks import STRIDES, AgeNet, FaceNet
 from tools.weights.refine import NEW_SET
-from tools.weights.widening import fit_calibration
 
 _TERMS = "non-commercial research only, because of the training data."
 
@@ -48,10 +48,10 @@ AGE_CARD: dict[str, Any] = {
     "description": "Real and apparent age, calibrated (MobileNetV3).",
     "terms": _TERMS,
     "input": {"pixels": export.PIXELS, "side": VIEW.side, "margin": VIEW.margin},
-    "output": "[batch, 2, 101]: the chance of each real age, then of each apparent age; `features` too",
+    "output": "[batch, 2, 101]: the probability of each real age, then of each apparent age; `features` too",
     "calibration": None,
     "provenance": {
-        "method": f"timm/{BUNDLED_BACKBONE}.ra_in1k distilled from SigLIP 2 tuned on age",
+        "method": f"timm/{ARCHITECTURE}.ra_in1k distilled from SigLIP 2 tuned on age",
         "data": ["UTKFace train", "APPA-REAL train", "FairFace train", "WIDER FACE, unlabelled"],
         "calibrated_on": ["UTKFace val", "APPA-REAL val"],
     },
@@ -85,6 +85,7 @@ def write_age(checkpoint: Path, data: Path, out: Path) -> None:
 def recalibrate(source: Path, data: Path, out: Path) -> None:
     """Writes that age model with a new calibration and new evidence. Both depend on the package's detector."""
     model = OnnxModel(Network(source, "age"))
+    model.calibrations = {}  # the new ones are fitted to its raw answers
     model.calibrations = fit_calibration(model, [read_dataset(data / name) for name in VAL_SETS])
     evidence = gather_evidence(model, [read_dataset(data / name) for name in EVIDENCE_SETS])
     calibrations = {kind: calibration.as_card() for kind, calibration in model.calibrations.items()}

@@ -41,7 +41,7 @@ def _stage(inputs: int, width: int, kernels: tuple[int, ...]) -> list[nn.Module]
 class FaceNet(nn.Module):
     """An anchor-free face detector for pictures whose sides are multiples of 32.
 
-    Gives [batch, 16, cells]: each cell's score; its box (left, top, right, bottom) and five (x, y) landmarks, in
+    Outputs [batch, 16, cells]: each cell's score; its box (left, top, right, bottom) and five (x, y) landmarks, in
     pixels; and the share of its face that is hidden.
     """
 
@@ -75,14 +75,14 @@ class FaceNet(nn.Module):
 
 
 def cells_of(level: Tensor, stride: int) -> Tensor:
-    """[3, cells]: each cell's centre x and y, in strides, and the stride."""
+    """Returns [3, cells]: each cell's centre x and y, in strides, and the stride."""
     rows, columns = (torch.arange(count, device=level.device) + 0.5 for count in level.shape[2:])
     x, y = torch.meshgrid(columns, rows, indexing="xy")
     return torch.stack([x, y, torch.full_like(x, stride)]).flatten(1)
 
 
 class AgeNet(nn.Module):
-    """A MobileNetV3 that gives [batch, 2, 101]: the chance of each real age, then of each apparent age."""
+    """A MobileNetV3 that gives [batch, 2, 101]: the probability of each real age, then of each apparent age."""
 
     mean: Tensor
     std: Tensor

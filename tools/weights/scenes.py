@@ -25,8 +25,8 @@ _HIDDEN_BY_MASK = 0.5
 class Scene:
     path: Path
     faces: Faces
-    lookalikes: Faces | None = None
-    """What a detector took for faces, such as an animal's or a knot in a branch. Its views are then of these."""
+    hard_negatives: Faces | None = None
+    """False positives, such as an animal's face. If there are any, the scene's views are centred on them."""
 
 
 def _held_out(data: Path, name: str) -> set[str]:
@@ -41,7 +41,7 @@ def _boxed(corners: Any, hidden: Any = np.nan) -> Faces:
 
 
 def wider_scenes(data: Path) -> dict[Path, Faces]:
-    """Each of WIDER FACE's validation scenes that is not held out, with its boxes."""
+    """Returns each of WIDER FACE's validation scenes that is not held out, with its boxes."""
     paths, held_out = {path.name: path for path in (data / "wider").rglob("*.jpg")}, _held_out(data, "wider")
     scenes = {}
     for entry in (data / "wider-labels" / "labelv2.txt").read_text().split("#")[1:]:
@@ -52,7 +52,7 @@ def wider_scenes(data: Path) -> dict[Path, Faces]:
 
 
 def voc_scenes(data: Path) -> tuple[dict[Path, Faces], dict[Path, Faces]]:
-    """MAFA's scenes of covered faces, and the scenes from WIDER FACE's training set that come with them."""
+    """Returns MAFA's scenes of covered faces, and the scenes from WIDER FACE's training set that come with them."""
     validation = {path.stem for path in (data / "wider").rglob("*.jpg")}
     covered, plain = {}, {}
     for labels in sorted((data / "mafa-wider" / "Annotations").glob("*.xml")):
@@ -81,14 +81,14 @@ def detected(path: Path, detector: BundledDetector, cache: Cache, key: str) -> F
     return np.frombuffer(stored, FACE)
 
 
-def with_landmarks(known: Faces, seen: Faces) -> Faces:
-    """The landmarks are model-labelled: they are those of the faces that a detector has `seen`."""
+def with_landmarks(known: Faces, detections: Faces) -> Faces:
+    """Adds model-labelled landmarks to the known boxes, from the matching detections."""
     faces = known.copy()
-    for face in seen:
+    for face in detections:
         faces["landmarks"][boxes.iou(face["box"], known["box"]) > _SAME_FACE_IOU] = face["landmarks"]
     return faces
 
 
-def apart_from(known: Faces, seen: Faces) -> Faces:
-    apart = [boxes.iou(face["box"], known["box"]).max(initial=0) < _OTHER_FACE_IOU for face in seen]
-    return seen[np.array(apart, bool)]
+def apart_from(known: Faces, detections: Faces) -> Faces:
+    apart = [boxes.iou(face["box"], known["box"]).max(initial=0) < _OTHER_FACE_IOU for face in detections]
+    return detections[np.array(apart, bool)]

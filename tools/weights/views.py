@@ -1,4 +1,4 @@
-"""The random views of a scene that the detector learns from: zoomed, turned, mirrored, covered and badly lit."""
+"""Augmentation for the detector: random views of a scene, zoomed, rotated, mirrored, occluded and badly lit."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class View(NamedTuple):
 
 
 def view(scene: Scene, picture: Picture, side: int, textures: Sequence[Image.Image], rng: np.random.Generator) -> View:
-    """Zoomed so that one of its faces has a random size. What lies outside the picture is plain or faceless."""
+    """Returns a view in which one face has a random size. The padding is a plain colour or a faceless texture."""
 
     def texture() -> Image.Image:
         left, top = rng.integers(SIDE - side + 1, size=2).tolist()
@@ -41,7 +41,7 @@ def view(scene: Scene, picture: Picture, side: int, textures: Sequence[Image.Ima
     if rng.random() < 0.6 and hidden.getbbox():
         image.paste(texture() if rng.random() < 0.5 else tuple(rng.integers(256, size=3).tolist()), mask=hidden)
 
-    for face in _moved(subject, step, origin):  # a lookalike gets the same, lest a cover alone pass for a face
+    for face in _moved(subject, step, origin):  # negatives too, or an occluder alone would signal a face
         can_be_covered = np.isfinite(face["landmarks"]).all() and face["hidden"] == 0
         if can_be_covered and boxes.areas(face["box"]) >= _LEAST_COVERED_SIZE**2 and rng.random() < _COVERED_SHARE:
             cover(image, hidden, *FACE_FRAME.place(face["landmarks"]), texture, rng)
@@ -54,7 +54,7 @@ def view(scene: Scene, picture: Picture, side: int, textures: Sequence[Image.Ima
 
 
 def mosaic(quarters: Sequence[View]) -> View:
-    """Four small views as one, which teaches more faces for the same work."""
+    """Tiles four small views into one, which gives more faces for the same work."""
     image, faces = Image.new("RGB", (SIDE, SIDE)), []
     for number, quarter in enumerate(quarters):
         left, top = number % 2 * SIDE // 2, number // 2 * SIDE // 2
@@ -64,7 +64,7 @@ def mosaic(quarters: Sequence[View]) -> View:
 
 
 def with_insets(whole: View, insets: Sequence[View], rng: np.random.Generator) -> View:
-    """Photos seldom show a tiny face beside a large one, and the detector would learn that there never is one."""
+    """Pastes in tiny faces, because photos seldom show one beside a large face."""
     image, faces = whole.image.copy(), whole.faces
     for inset in insets:
         left, top = rng.integers(SIDE - INSET_SIDE + 1, size=2).tolist()
@@ -76,14 +76,14 @@ def with_insets(whole: View, insets: Sequence[View], rng: np.random.Generator) -
 
 
 def _subject(scene: Scene, rng: np.random.Generator) -> Faces:
-    """The one face or lookalike that a view is of, or none."""
-    faces = scene.faces if scene.lookalikes is None else scene.lookalikes
+    """Returns the face or hard negative to centre a view on, if there is one."""
+    faces = scene.faces if scene.hard_negatives is None else scene.hard_negatives
     weights = boxes.areas(faces["box"]).clip(max=48**2)  # a crowd's specks would otherwise crowd out its clear faces
     return faces[rng.choice(len(faces), 1, p=weights / weights.sum())] if len(faces) else faces
 
 
 def _framing(subject: Faces, picture: Picture, side: int, rng: np.random.Generator) -> tuple[complex, complex]:
-    """The view's step and origin, as `Picture.warp` takes them."""
+    """Returns the view's step and origin, as `Picture.warp` takes them."""
     size, kind = np.exp(rng.uniform(*np.log(_FACE_SIZES[side]))), rng.random()
     degrees = rng.normal(0, 6) if kind < 0.55 else rng.uniform(-70, 70) if kind < 0.73 else rng.uniform(-180, 180)
     place = rng.uniform(0.25 * side, 0.75 * side, size=2)
@@ -104,7 +104,7 @@ def _framing(subject: Faces, picture: Picture, side: int, rng: np.random.Generat
 
 
 def _moved(faces: Faces, step: complex, origin: complex) -> Faces:
-    """A turned face's box is the one around the ellipse within its old box."""
+    """Transforms the labels. A rotated face's box bounds the ellipse inscribed in its old box."""
     corners, turn, moved = faces["box"].copy().view(complex), step / abs(step), faces.copy()
     centre, half = (corners.mean(axis=1) - origin) / step, (corners[:, 1] - corners[:, 0]) / 2 / abs(step)
     across = np.hypot(half.real * turn.real, half.imag * turn.imag)
@@ -115,7 +115,7 @@ def _moved(faces: Faces, step: complex, origin: complex) -> Faces:
 
 
 def _in_view(faces: Faces, hidden: Image.Image) -> Faces:
-    """Those of which enough shows, with how much does not."""
+    """Returns the faces that are visible enough, with their hidden shares updated."""
     faces = faces[boxes.areas(faces["box"].clip(0, hidden.width)) >= _LEAST_IN_VIEW * boxes.areas(faces["box"])]
     is_hidden = np.pad(np.asarray(hidden) > 0, 1, constant_values=True)
     has_landmarks = np.isfinite(faces["landmarks"]).all(axis=1)
@@ -128,7 +128,7 @@ def _in_view(faces: Faces, hidden: Image.Image) -> Faces:
 
 
 def _badly_lit(image: Image.Image, box: Faces, rng: np.random.Generator) -> Image.Image:
-    """Dark all over, or dark about the face against a bright background, and perhaps hazy."""
+    """Darkens the whole image, or only the face against a bright background, and may add haze."""
     gain, gamma, haze = np.exp(rng.uniform(np.log(0.1), 0)), rng.uniform(1, 2.2), rng.choice([0, rng.uniform(0, 90)])
     levels = np.arange(256) / 255
     dark = image.point(3 * (haze + (255 - haze) * gain * levels ** (1 + (gamma - 1) * gain)).round().tolist())

@@ -19,7 +19,7 @@ from howold.models.onnx_model import FINGERPRINTS_KEY
 from howold.network import CARD_KEY, FORMAT_VERSION
 
 PIXELS = "uint8 RGB, [batch, height, width, 3]; the graph scales and normalises"
-_SMALLEST_HALVED = 1024  # weights; smaller tensors, biases among them, keep full precision
+_SMALLEST_FLOAT16 = 1024  # weights; smaller tensors, biases among them, keep full precision
 
 
 class _FromBytes(nn.Module):
@@ -33,10 +33,12 @@ class _FromBytes(nn.Module):
         return self.network(pixels.permute(0, 3, 1, 2).float() * (1 / 255))
 
 
-def to_onnx(network: nn.Module, side: int, *, any_multiple: bool = False, halved: str = "network") -> onnx.ModelProto:
-    """A graph for batches of square pictures of `side` pixels, or of any whose sides are multiples of it.
+def to_onnx(
+    network: nn.Module, side: int, *, any_multiple: bool = False, float16_module: str = "network"
+) -> onnx.ModelProto:
+    """Exports a graph for square pictures of `side` pixels, or for any whose sides are multiples of it.
 
-    Only the weights that the module named `halved` uses lose precision: a solver's cannot spare any.
+    Only the weights in `float16_module` are stored as float16, because solvers need full precision.
     """
     axes: dict[int, Any] = {0: torch.export.Dim("batch")}
     example = torch.zeros(2, side, side, 3, dtype=torch.uint8)
@@ -57,7 +59,7 @@ def to_onnx(network: nn.Module, side: int, *, any_multiple: bool = False, halved
     assert program is not None
     model = program.model_proto
     _keep_gates_in_blocked_layout(model.graph)
-    _store_weights_as_halves(model.graph, halved)
+    _store_as_float16(model.graph, float16_module)
     _drop_traces(model.graph)
     return model
 
@@ -68,18 +70,23 @@ def _quietly(export: Callable[..., Any], *arguments: Any, **options: Any) -> Any
 
 
 def expose_features(model: onnx.ModelProto) -> None:
-    """Adds what the last linear layer is given as a second output."""
+    """Adds the input of the last linear layer as a second output."""
     last = next(node for node in reversed(model.graph.node) if node.op_type == "Gemm")
     model.graph.node.append(helper.make_node("Identity", [last.input[0]], ["features"]))
     model.graph.output.append(helper.make_tensor_value_info("features", TensorProto.FLOAT, ["batch", None]))
 
 
-def save(model: onnx.ModelProto, card: dict[str, Any], path: Path, trained_on: Fingerprints | None = None) -> None:
-    """Writes the model with its card. A failure leaves whatever was at `path` as it was."""
+def serialize(model: onnx.ModelProto, card: dict[str, Any], trained_on: Fingerprints | None = None) -> bytes:
+    """Returns the contents of a model file: the graph, its card, and the fingerprints of its training pictures."""
     text = json.dumps({"format": FORMAT_VERSION, **card}, separators=(",", ":"), allow_nan=False)
     helper.set_model_props(model, {CARD_KEY: text} | ({FINGERPRINTS_KEY: trained_on.as_text()} if trained_on else {}))
+    return model.SerializeToString()
+
+
+def save(model: onnx.ModelProto, card: dict[str, Any], path: Path, trained_on: Fingerprints | None = None) -> None:
+    """Writes a model file. A failure leaves whatever was at `path` as it was."""
     with replacing(path) as partial:
-        partial.write_bytes(model.SerializeToString())
+        partial.write_bytes(serialize(model, card, trained_on))
 
 
 def _keep_gates_in_blocked_layout(graph: onnx.GraphProto) -> None:
@@ -115,14 +122,14 @@ def _keep_gates_in_blocked_layout(graph: onnx.GraphProto) -> None:
 
 
 def _drop_traces(graph: onnx.GraphProto) -> None:
-    """The exporter notes a stack trace, with the paths of the machine that it ran on, in every node."""
+    """Removes the stack traces, with local paths in them, that the exporter stores in every node."""
     del graph.value_info[:]
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         del part.metadata_props[:]
 
 
-def _store_weights_as_halves(graph: onnx.GraphProto, module: str) -> None:
-    """Halves the file. ONNX Runtime widens them once, on loading, and computes in float32."""
+def _store_as_float16(graph: onnx.GraphProto, module: str) -> None:
+    """Halves the file's size. ONNX Runtime converts the weights once, on loading, and computes in float32."""
     # The exporter renames the weights that it transposes, so those are known by where they are used.
     inside = {
         name
@@ -132,7 +139,7 @@ def _store_weights_as_halves(graph: onnx.GraphProto, module: str) -> None:
         for name in node.input
     }
     for weight in graph.initializer:
-        large = np.prod(weight.dims) >= _SMALLEST_HALVED
+        large = np.prod(weight.dims) >= _SMALLEST_FLOAT16
         if (
             weight.data_type == TensorProto.FLOAT
             and large

@@ -1,172 +1,172 @@
-"""The one gradient loop: AdamW, warm-up and cosine decay, early stopping, checkpoints, and several processes."""
+"""The training loop: AdamW with warm-up and cosine decay, early stopping and checkpoints."""
 
 import math
-import os
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate.utils import broadcast  # type: ignore[import-untyped]
 from scipy.special import stdtrit
-from torch import Tensor, distributed, nn
+from torch import Tensor, nn
+from torch.optim import AdamW
 
 from howold.errors import HowoldError
 from howold.files import replacing
-from howold.models.hardware import best_dtype
-from howold.training.depthwise import quicken
-from howold.training.plan import Plan
-from howold.training.progress import Epoch, Reporter
+from howold.progress import note, track
+from howold.training.accelerator import create_accelerator
+from howold.training.config import TrainConfig
+from howold.training.curves import Epoch
+from howold.training.depthwise import use_fast_backward
 
-MOST_SHARES = 30  # of a held-out error, whose agreement shows whether an epoch is really worse
+VAL_GROUPS = 30  # the most terms that a validation error is split into, to test whether an epoch is really worse
+_WARM_UP, _MAX_GRADIENT_NORM = 0.05, 5.0
 
 
 @dataclass(frozen=True)
 class Schedule:
     epochs: int
     batch_size: int
-    rate: float
+    learning_rate: float
     patience: int = 6
     weight_decay: float = 0.05
     seed: int = 0
     steps: int | None = None
-    """In an epoch; by default one pass over the data."""
+    """Steps in an epoch. By default, an epoch is one pass over the data."""
 
-    def as_asked(self, plan: Plan) -> "Schedule":
+    def overridden_by(self, config: TrainConfig) -> "Schedule":
         return replace(
             self,
-            epochs=plan.epochs or self.epochs,
-            batch_size=plan.batch_size or self.batch_size,
-            rate=plan.learning_rate or self.rate,
-            seed=plan.seed,
+            epochs=config.epochs or self.epochs,
+            batch_size=config.batch_size or self.batch_size,
+            learning_rate=config.learning_rate or self.learning_rate,
+            seed=config.seed,
         )
 
 
-def join_processes() -> int:
-    """Under torchrun or `accelerate launch`, joins the others. Gives this process's rank."""
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized():
-        if torch.cuda.is_available():
-            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
-    return distributed.get_rank() if distributed.is_initialized() else 0
+class _Objective(nn.Module):
+    """Makes a loss function the forward pass of its module, which is what DistributedDataParallel needs."""
+
+    def __init__(self, module: nn.Module, loss: Callable[[Tensor, float], Tensor]) -> None:
+        super().__init__()
+        self.module, self.loss = module, loss
+
+    def forward(self, rows: list[int], progress: float) -> Tensor:
+        return self.loss(torch.tensor(rows), progress)  # a tensor argument would have been moved to the GPU
 
 
 def fit(
     module: nn.Module,
     loss: Callable[[Tensor, float], Tensor],
-    error: Callable[[], float | list[float]],
+    val_error: Callable[[], float | list[float]],
     weights: Tensor,
     schedule: Schedule,
-    reporter: Reporter,
     title: str,
     *,
-    rates: dict[nn.Module, float] | None = None,
+    device: str | None = None,
+    rate_factors: dict[nn.Module, float] | None = None,
     checkpoint: Path | None = None,
-) -> None:
-    """Leaves `module` as it was at its least `error`, which may be as it came.
+) -> list[Epoch]:
+    """Trains `module`, and leaves it with the weights of its best epoch, which may be the initial ones.
 
-    An `error` may come as shares to add up, each of other people. A later epoch is then preferred unless they agree
-    that it is worse: a few people would otherwise choose by their own luck.
-    `loss` is given the rows of a batch, drawn as often as `weights` say, and the share of training that is done.
-    `rates` multiplies the learning rate for parts of the module.
+    Args:
+        module: Holds every parameter to train. It must be on the device already.
+        loss: Takes the rows of a batch, and the progress of training from 0 to 1.
+        val_error: Returns the validation error, or a list of terms that sum to it, each from different people. With
+            a list, a later epoch is preferred unless it is significantly worse, so that noise does not choose.
+        weights: The sampling weight of each row.
+        schedule: The hyperparameters.
+        title: Names this fit in progress messages.
+        device: As for `create_accelerator`.
+        rate_factors: Multipliers of the learning rate for submodules.
+        checkpoint: A file that is written after each epoch, and resumed from if it exists.
+
+    Returns:
+        The learning curve. Its first entry is from before training.
     """
-    rank, processes = (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
-    quicken(module)
-    factors = {p: factor for part, factor in (rates or {}).items() for p in part.parameters()}
+    accelerator = create_accelerator(device)
+    rank, processes = accelerator.process_index, accelerator.num_processes
+    use_fast_backward(module)
+    objective = accelerator.prepare_model(_Objective(module, loss), device_placement=False)
     trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
-    groups: dict[tuple[float, bool], list[Tensor]] = {}
-    for parameter in trained:
-        groups.setdefault((factors.get(parameter, 1), parameter.ndim > 1), []).append(parameter)
-    optimizer = torch.optim.AdamW(
-        [
-            {"params": ps, "factor": f, "weight_decay": schedule.weight_decay * decays}
-            for (f, decays), ps in groups.items()
-        ],
-        fused=True,
-    )
+    optimizer = _optimizer(trained, rate_factors or {}, schedule.weight_decay)
     frozen = {name for name, parameter in module.named_parameters() if not parameter.requires_grad}
 
     def snapshot() -> dict[str, Tensor]:
         return {name: value.clone() for name, value in module.state_dict().items() if name not in frozen}
 
-    def held_out_error() -> Tensor:
+    def validate() -> Tensor:
         module.eval()
-        with torch.no_grad():
-            value = torch.tensor(error(), device=trained[0].device).view(-1)
-        if processes > 1:
-            distributed.broadcast(value, 0)  # all must stop at the same epoch
-        return value
+        with torch.no_grad():  # broadcast, because all processes must stop at the same epoch
+            return broadcast(torch.tensor(val_error(), device=accelerator.device).view(-1))
 
     if checkpoint and checkpoint.exists():
-        state: dict[str, Any] = torch.load(checkpoint, map_location=trained[0].device, weights_only=True)
-        module.load_state_dict(state["now"], strict=False)
+        state: dict[str, Any] = torch.load(checkpoint, map_location=accelerator.device, weights_only=True)
+        module.load_state_dict(state["current"], strict=False)
         optimizer.load_state_dict(state["optimizer"])
-        best, least, history = state["best"], state["least"], [Epoch(*epoch) for epoch in state["history"]]
-        reporter.tell(f"{title}: resuming after epoch {len(history) - 1}.")
+        best, best_errors, history = state["best"], state["best_errors"], [Epoch(*epoch) for epoch in state["history"]]
+        note(f"{title}: resuming after epoch {len(history) - 1}.")
     else:
-        for value in module.state_dict().values() if processes > 1 else ():
-            distributed.broadcast(value, 0)
-        best, least = snapshot(), held_out_error()
-        history = [Epoch(math.nan, float(least.sum()))]
+        best, best_errors = snapshot(), validate()
+        history = [Epoch(math.nan, float(best_errors.sum()))]
         if checkpoint:
-            reporter.tell(f"{title}: held-out error {history[0].error:.3f} at the start")
+            note(f"{title}: validation error {history[0].error:.3f} before training")
 
     steps = schedule.steps or max(len(weights) // (schedule.batch_size * processes), 1)
     while len(history) <= schedule.epochs and len(history) - 1 - _best_epoch(history) < schedule.patience:
         epoch, total = len(history), torch.zeros(())
-        torch.manual_seed(hash((schedule.seed, epoch)) % 2**31)  # by epoch, so that a resumed run ends as a whole one
-        batches = _draw(weights, steps * processes, schedule.batch_size)[rank::processes]
+        torch.manual_seed(hash((schedule.seed, epoch)) % 2**31)  # by epoch, so that resuming changes nothing
+        batches = _sample_batches(weights, steps * processes, schedule.batch_size)[rank::processes].tolist()
         torch.manual_seed(hash((schedule.seed, epoch, rank)) % 2**31)
         module.train()
-        for step, rows in enumerate(
-            reporter.track(iter(batches), steps, f"{title}, epoch {epoch}") if checkpoint else batches
-        ):
+        for step, rows in enumerate(track(batches, steps, f"{title}, epoch {epoch}") if checkpoint else batches):
             progress = (epoch - 1 + (step + 0.5) / steps) / schedule.epochs
+            decay = min(progress / _WARM_UP, (1 + math.cos(math.pi * progress)) / 2)
             for group in optimizer.param_groups:
-                group["lr"] = (
-                    schedule.rate * group["factor"] * min(progress / 0.05, (1 + math.cos(math.pi * progress)) / 2)
-                )
+                group["lr"] = schedule.learning_rate * group["factor"] * decay
             optimizer.zero_grad()
-            (value := loss(rows, progress)).backward()
-            if processes > 1:
-                _share_gradients(trained, processes)
-            nn.utils.clip_grad_norm_(trained, 5.0, foreach=True)
+            accelerator.backward(value := objective(rows, progress))
+            accelerator.clip_grad_norm_(trained, _MAX_GRADIENT_NORM)
             optimizer.step()
             total = total + value.detach()
-        shares = held_out_error()
-        history.append(Epoch(float(total) / steps, float(shares.sum())))
+        errors = validate()
+        history.append(Epoch(float(total) / steps, float(errors.sum())))
         if not math.isfinite(history[-1].loss):
             raise HowoldError(f"{title}: the loss is no longer finite in epoch {epoch}; try a lower --learning-rate")
         if _best_epoch(history) == epoch:
-            best, least = snapshot(), shares
-        elif _could_be_luck(shares - least):
+            best, best_errors = snapshot(), errors
+        elif _within_noise(errors - best_errors):
             best = snapshot()
-        if checkpoint and rank == 0:
-            reporter.tell(
-                f"{title}: epoch {epoch}, loss {history[-1].loss:.3f}, held-out error {history[-1].error:.3f}"
-            )
+        if checkpoint and accelerator.is_main_process:
+            note(f"{title}: epoch {epoch}, loss {history[-1].loss:.3f}, validation error {history[-1].error:.3f}")
             state = {
-                "now": snapshot(),
+                "current": snapshot(),
                 "optimizer": optimizer.state_dict(),
                 "best": best,
-                "least": least,
+                "best_errors": best_errors,
                 "history": list(map(tuple, history)),
             }
             with replacing(checkpoint) as partial:
                 torch.save(state, partial)
     module.load_state_dict(best, strict=False)
     module.eval()
-    reporter.curves.append((title, history))
+    return history
 
 
-def half_precision(device: torch.device) -> Any:
-    """For a backbone's pass, where the hardware has bfloat16."""
-    return torch.autocast(device.type, torch.bfloat16) if best_dtype(device.type) == torch.bfloat16 else nullcontext()
+def _optimizer(parameters: list[nn.Parameter], rate_factors: dict[nn.Module, float], decay: float) -> AdamW:
+    """Groups the parameters by learning rate. Biases and other vectors get no weight decay."""
+    factors = {p: factor for part, factor in rate_factors.items() for p in part.parameters()}
+    groups: dict[tuple[float, bool], list[Tensor]] = {}
+    for parameter in parameters:
+        groups.setdefault((factors.get(parameter, 1), parameter.ndim > 1), []).append(parameter)
+    return AdamW(
+        [{"params": ps, "factor": f, "weight_decay": decay * decays} for (f, decays), ps in groups.items()], fused=True
+    )
 
 
-def _draw(weights: Tensor, batches: int, size: int) -> Tensor:
-    """Rows of equal weight come in turn, shuffled."""
+def _sample_batches(weights: Tensor, batches: int, size: int) -> Tensor:
+    """Returns [batches, size] rows. If the weights are equal, they are drawn without replacement."""
     if (weights == weights[0]).all():
         order = torch.cat([torch.randperm(len(weights)) for _ in range(math.ceil(batches * size / len(weights)))])
     else:
@@ -178,13 +178,6 @@ def _best_epoch(history: list[Epoch]) -> int:
     return min(range(len(history)), key=lambda epoch: history[epoch].error)
 
 
-def _could_be_luck(gaps: Tensor) -> bool:
-    """By a one-sided t-test at 5%."""
+def _within_noise(gaps: Tensor) -> bool:
+    """Returns whether a one-sided t-test at 5% finds no rise in the error."""
     return len(gaps) > 1 and bool(gaps.mean() <= stdtrit(len(gaps) - 1, 0.95) * gaps.std() / len(gaps) ** 0.5)
-
-
-def _share_gradients(parameters: list[nn.Parameter], processes: int) -> None:
-    gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
-    distributed.all_reduce(flat := torch.cat([gradient.reshape(-1) for gradient in gradients]) / processes)
-    for parameter, mean in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
-        parameter.grad = torch.empty_like(parameter).copy_(mean.view(parameter.shape))

@@ -1,4 +1,4 @@
-"""Each method of the catalogue, put together from the parts. A recipe turns a lesson into a fitted predictor."""
+"""The built-in recipes, which `catalogue.py` registers. Each takes a `Trainer` and returns a fitted module."""
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -11,27 +11,26 @@ import torch
 from sklearn.svm import LinearSVC
 from torch import Tensor, nn
 
-from howold.training.lesson import Lesson
 from howold.training.parts import heads, losses, solvers, targets
 from howold.training.parts.compositions import (
     RESIDUAL_OFFSET,
+    AgeGate,
+    ArgmaxGate,
+    AsAge,
     AsFeatures,
-    AsGuess,
-    ByAge,
     Ensemble,
-    Firing,
+    Mixture,
     Residual,
-    Route,
-    Winner,
+    ThresholdGate,
 )
 from howold.training.parts.gabor import Gabor, Mask, atom_search
 from howold.training.parts.heads import Head, Scalar, Softmax
-from howold.training.parts.necks import Joined, Neck, SmallCnn
+from howold.training.parts.necks import Concat, Neck, SmallCnn
 from howold.training.parts.records import Labels
 from howold.training.parts.targets import Bins
 from howold.training.parts.trees import BinaryTree, Bridge
-
-Recipe = Callable[[Lesson], nn.Module]
+from howold.training.registry import RecipeFunction
+from howold.training.trainer import Trainer
 
 _DECADES = range(0, 100, 10)
 _OVERLAP = 7  # an expert also learns the years beside its group, where a gate's mistakes come from
@@ -58,7 +57,7 @@ def _l2(age: Tensor, labels: Labels, progress: float) -> Tensor:
 
 
 def _gaussian(age: Tensor, labels: Labels, progress: float) -> Tensor:
-    """It starts five times as wide, or a new head would get no gradient from the young and the old."""
+    """The Gaussian loss. It starts five times as wide, or a new head would get no gradient at extreme ages."""
     return losses.gaussian((age - labels.age) / max(5 - 8 * progress, 1), labels.spread)
 
 
@@ -76,101 +75,103 @@ def _ordered(features: Tensor, age: Tensor) -> Tensor:
     return losses.triplets(features, age) + losses.pairs(features, gap < 1, gap / 5)
 
 
-def _one(make: Callable[[Neck], Head]) -> Callable[[Lesson], Head]:
-    return lambda lesson: lesson.learn(make(lesson.neck()))
+def _single_head(make: Callable[[Neck], Head]) -> Callable[[Trainer], Head]:
+    return lambda trainer: trainer.fit(make(trainer.neck()))
 
 
-def _solved(solver: solvers.Solver) -> Recipe:
-    return lambda lesson: lesson.solve(solver).append(AsGuess())
+def _solved(solver: solvers.Solver) -> RecipeFunction:
+    return lambda trainer: trainer.solve(solver).append(AsAge())
 
 
-def _ensemble(*recipes: Recipe) -> Recipe:
-    return lambda lesson: Ensemble([recipe(lesson) for recipe in recipes])
+def _ensemble(*recipes: RecipeFunction) -> RecipeFunction:
+    return lambda trainer: Ensemble([recipe(trainer) for recipe in recipes])
 
 
-def _several(recipe: Recipe) -> Callable[[Lesson], Ensemble]:
-    return lambda lesson: Ensemble([recipe(lesson) for _ in range(lesson.student.plan.members)])
+def _repeated(recipe: RecipeFunction) -> Callable[[Trainer], Ensemble]:
+    return lambda trainer: Ensemble([recipe(trainer) for _ in range(trainer.config.members)])
 
 
-def _experts(lesson: Lesson, starts: Sequence[int], recipe: Recipe) -> list[nn.Module]:
-    return [recipe(lesson.aged(first - _OVERLAP, end + _OVERLAP)) for first, end in pairwise([*starts, 200])]
+def _experts(trainer: Trainer, starts: Sequence[int], recipe: RecipeFunction) -> list[nn.Module]:
+    return [recipe(trainer.in_age_range(first - _OVERLAP, end + _OVERLAP)) for first, end in pairwise([*starts, 200])]
 
 
-def _then(embedder: nn.Module, lesson: Lesson, recipe: Recipe) -> nn.Module:
-    return nn.Sequential(AsFeatures(embedder), recipe(lesson.through(embedder)))
+def _on_embedding(embedder: nn.Module, trainer: Trainer, recipe: RecipeFunction) -> nn.Module:
+    return nn.Sequential(AsFeatures(embedder), recipe(trainer.with_embedding(embedder)))
 
 
-def _groups(lesson: Lesson, starts: Sequence[int]) -> Tensor:
-    return Bins(starts).gather(targets.onehot(lesson.labels.age))
+def _groups(trainer: Trainer, starts: Sequence[int]) -> Tensor:
+    return Bins(starts).gather(targets.onehot(trainer.labels.age))
 
 
-_dex = _one(partial(Softmax, target=_onehot, decoder="mean"))
-_dldl = partial(Softmax, target=_gauss, decoder="mean", loss=losses.kl)
-_dldl_v2 = _one(partial(_dldl, also=lambda chances, age: losses.l1(targets.mean(chances) - age)))
-_label_distribution = _one(partial(Softmax, target=_gauss, decoder="mean"))
-_ranker = _one(heads.Ordinal)
+_dex = _single_head(partial(Softmax, target=_onehot, decoder="mean"))
+_dldl_head = partial(Softmax, target=_gauss, decoder="mean", loss=losses.kl)
+_label_distribution = _single_head(partial(Softmax, target=_gauss, decoder="mean"))
 
 
-def default(lesson: Lesson) -> nn.Module:
+def default(trainer: Trainer) -> nn.Module:
     def target(labels: Labels) -> Tensor:
         return targets.gauss(labels.age, labels.spread / 2, targets.real_spread(labels.age))
 
-    def relative_error(chances: Tensor, age: Tensor) -> Tensor:
-        return losses.l1((targets.mean(chances) - age) / targets.real_tolerance(age))
+    def relative_error(probabilities: Tensor, age: Tensor) -> Tensor:
+        return losses.l1((targets.mean(probabilities) - age) / targets.real_tolerance(age))
 
-    backbone = lesson.student.bank.backbone
-    head = Softmax(Neck(backbone.width) if backbone.age_layer else lesson.neck(), target, "median", also=relative_error)
-    if backbone.age_layer:
-        head.last.load_state_dict(backbone.age_layer[lesson.student.target])
-    return lesson.learn(head)
-
-
-def residual_dex(lesson: Lesson) -> nn.Module:
-    first, estimates = _dex(lesson), lesson.labels.age.clone()
-    estimates[lesson.val] = lesson.ages(first, lesson.val)
-    for fold in range(3):  # errors on faces that it learnt from would be too small
-        out = torch.arange(len(lesson.train)) % 3 == fold
-        estimates[lesson.train[out]] = lesson.ages(_dex(replace(lesson, train=lesson.train[~out])), lesson.train[out])
-    residuals = lesson.labels._replace(
-        age=lesson.labels.age - estimates + RESIDUAL_OFFSET, band=lesson.labels.band * np.nan
+    backbone = trainer.state.backbone
+    head = Softmax(
+        Neck(backbone.width) if backbone.age_layer else trainer.neck(), target, "median", extra_loss=relative_error
     )
-    return Residual(first, _dex(replace(lesson, labels=residuals, stages=())))
+    if backbone.age_layer:
+        head.last.load_state_dict(backbone.age_layer[trainer.state.target])
+    return trainer.fit(head)
 
 
-def malli(lesson: Lesson) -> nn.Module:
+def residual_dex(trainer: Trainer) -> nn.Module:
+    first, estimates = _dex(trainer), trainer.labels.age.clone()
+    estimates[trainer.val] = trainer.predict_ages(first, trainer.val)
+    for fold in range(3):  # errors on training faces would be too small
+        out = torch.arange(len(trainer.train)) % 3 == fold
+        estimates[trainer.train[out]] = trainer.predict_ages(
+            _dex(replace(trainer, train=trainer.train[~out])), trainer.train[out]
+        )
+    residuals = trainer.labels._replace(
+        age=trainer.labels.age - estimates + RESIDUAL_OFFSET, band=trainer.labels.band * np.nan
+    )
+    return Residual(first, _dex(replace(trainer, labels=residuals, pretrain=())))
+
+
+def malli(trainer: Trainer) -> nn.Module:
     shifted = [Bins(sorted({0, *range(shift, 101, 3)})) for shift in range(3)]
-    return Ensemble([lesson.learn(Softmax(lesson.neck(), _within_spread, "mean", bins=bins)) for bins in shifted])
+    return Ensemble([trainer.fit(Softmax(trainer.neck(), _within_spread, "mean", bins=bins)) for bins in shifted])
 
 
-def dagher(lesson: Lesson) -> nn.Module:
-    _fix_features(lesson)
-    return lesson.best(lesson.learn(BinaryTree(lesson.neck(), years)) for years in (3, 5, 10))
+def dagher(trainer: Trainer) -> nn.Module:
+    _tune_and_freeze(trainer)
+    return trainer.best(trainer.fit(BinaryTree(trainer.neck(), years)) for years in (3, 5, 10))
 
 
-def kjaerran(lesson: Lesson) -> nn.Module:
-    return lesson.learn(Softmax(lesson.neck(), _onehot, "mean", bins=kjaerran_bins()))
+def kjaerran(trainer: Trainer) -> nn.Module:
+    return trainer.fit(Softmax(trainer.neck(), _onehot, "mean", bins=kjaerran_bins()))
 
 
 def kjaerran_bins() -> Bins:
     return Bins([0, 3, 7, 13, 18, 23, 27, 34, 45, 60], [1, 4.5, 9.5, 15, 20, 24.5, 30, 39, 52, 75])
 
 
-def lu(lesson: Lesson) -> nn.Module:
-    def select_and_classify(lesson: Lesson) -> nn.Module:
-        neck, rows = lesson.standardised(), lesson.sample()
-        features, groups = neck(lesson.seen(rows)).cpu(), _groups(lesson, [0, 4, 8, 14, 23, 35, 46, 57])[rows]
-        groups, ages = groups[:, groups.any(0)], lesson.labels.age[rows]
+def lu(trainer: Trainer) -> nn.Module:
+    def select_and_classify(trainer: Trainer) -> nn.Module:
+        neck, rows = trainer.standardised(), trainer.solver_rows()
+        features, groups = neck(trainer.inputs(rows)).cpu(), _groups(trainer, [0, 4, 8, 14, 23, 35, 46, 57])[rows]
+        groups, ages = groups[:, groups.any(0)], trainer.labels.age[rows]
         inner = torch.arange(len(rows)) % 3 > 0
         gram, moments = features[inner].T @ features[inner], features[inner].T @ (groups - groups.mean(0))[inner]
 
         def error(mask: Mask) -> float:
-            """Of a least-squares SVM, since the search fits over a hundred."""
+            """Returns the error of a least-squares SVM, which is cheap enough to fit for over a hundred masks."""
             kept = torch.from_numpy(mask)
             weights = torch.linalg.solve(gram[kept][:, kept] + len(rows) * torch.eye(int(kept.sum())), moments[kept])
             scores = features[~inner][:, kept] @ weights + groups.mean(0)
             return float((scores.argmax(1) != groups[~inner].argmax(1)).float().mean())
 
-        mask, _ = atom_search(error, neck.width, np.random.default_rng(lesson.student.plan.seed))
+        mask, _ = atom_search(error, neck.width, np.random.default_rng(trainer.config.seed))
         classes, centres = nn.Linear(neck.width, groups.shape[1]), nn.Linear(groups.shape[1], 1, bias=False)
         classes.weight.data.zero_()
         for number, members in enumerate(groups.T if groups.shape[1] > 1 else []):
@@ -180,129 +181,127 @@ def lu(lesson: Lesson) -> nn.Module:
             classes.weight.data[number, torch.from_numpy(mask)] = torch.tensor(svm.coef_[0]).float()
             classes.bias.data[number] = svm.intercept_[0]
         centres.weight.data[0] = ages @ groups / groups.sum(0)
-        return nn.Sequential(neck, classes, Winner(), centres, AsGuess())
+        return nn.Sequential(neck, classes, ArgmaxGate(), centres, AsAge())
 
-    return _then(Gabor(), lesson, select_and_classify)
-
-
-def _attribute(lesson: Lesson, name: str) -> Head:
-    knowing = lesson.knowing(name)
-    return knowing.learn(heads.Attribute(knowing.neck(), name, lesson.classes(name)))
+    return _on_embedding(Gabor(), trainer, select_and_classify)
 
 
-def raman(lesson: Lesson) -> nn.Module:
-    def classifier(lesson: Lesson) -> nn.Module:
-        groups, ages = _groups(lesson, starts := [0, 13, 20, 60])[lesson.train], lesson.labels.age[lesson.train]
+def _attribute(trainer: Trainer, name: str) -> Head:
+    labelled = trainer.with_attribute(name)
+    return labelled.fit(heads.Attribute(labelled.neck(), name, trainer.class_count(name)))
+
+
+def raman(trainer: Trainer) -> nn.Module:
+    def group_classifier(trainer: Trainer) -> nn.Module:
+        groups, ages = _groups(trainer, starts := [0, 13, 20, 60])[trainer.train], trainer.labels.age[trainer.train]
         centres = ((ages @ groups + Bins(starts).centres) / (groups.sum(0) + 1)).tolist()
-        return lesson.learn(Softmax(lesson.neck(), _onehot, "mean", bins=Bins(starts, centres)))
+        return trainer.fit(Softmax(trainer.neck(), _onehot, "mean", bins=Bins(starts, centres)))
 
-    _fix_features(lesson)
-    gender = _attribute(lesson, "gender")
-    gate = nn.Sequential(gender.neck, gender.last, Winner())
-    chosen = torch.cat(list(lesson.guesses(gate, torch.arange(len(lesson.labels.age))))).cpu()
-    return Route(gate, [classifier(lesson.nearest(1 - mine)) for mine in chosen.T])
-
-
-def _fix_features(lesson: Lesson) -> None:
-    """Tunes the shared backbone on age, for a recipe whose own first fit must not."""
-    if lesson.student.may_tune:
-        _dex(lesson)
+    _tune_and_freeze(trainer)
+    gender = _attribute(trainer, "gender")
+    gate = nn.Sequential(gender.neck, gender.last, ArgmaxGate())
+    chosen = torch.cat(list(trainer.predict(gate, torch.arange(len(trainer.labels.age))))).cpu()
+    return Mixture(gate, [group_classifier(trainer.nearest(1 - mine)) for mine in chosen.T])
 
 
-def gaussian_process(lesson: Lesson, noise: float = 0.02) -> nn.Module:
-    neck, mean = lesson.solve(partial(solvers.kernel_elm, penalties=[noise])).cpu()
+def _tune_and_freeze(trainer: Trainer) -> None:
+    """Fine-tunes the backbone on age and freezes it, for a recipe whose own first fit must not change it."""
+    if trainer.state.may_tune:
+        _dex(trainer)
+
+
+def gaussian_process(trainer: Trainer, noise: float = 0.02) -> nn.Module:
+    neck, mean = trainer.solve(partial(solvers.kernel_elm, penalties=[noise])).cpu()
     assert isinstance(mean, solvers.Expansion)
     centres = mean.basis.get_buffer("centres")
-    return nn.Sequential(neck, solvers.GaussianProcess(mean, centres, lesson.labels.age[lesson.sample(), None], noise))
+    return nn.Sequential(
+        neck, solvers.GaussianProcess(mean, centres, trainer.labels.age[trainer.solver_rows(), None], noise)
+    )
 
 
-def ranjan(lesson: Lesson) -> nn.Module:
-    def mlp(lesson: Lesson) -> nn.Module:
-        return lesson.learn(Scalar(lesson.neck(depth=2), _gaussian))
+def ranjan(trainer: Trainer) -> nn.Module:
+    def mlp(trainer: Trainer) -> nn.Module:
+        return trainer.fit(Scalar(trainer.neck(depth=2), _gaussian))
 
-    lesson.student.may_tune = False  # its features are frozen
-    return Route(ByAge(mlp(lesson), [0, 20, 50]), _experts(lesson, [0, 20, 50], mlp))
-
-
-def all_in_one(lesson: Lesson) -> nn.Module:
-    head = heads.Multitask(lesson.neck(), l2_to_gaussian, lesson.classes("gender"))
-    return replace(lesson, train=torch.cat([lesson.train, lesson.auxiliary])).learn(head)
+    trainer.state.may_tune = False  # its features are frozen
+    return Mixture(AgeGate(mlp(trainer), [0, 20, 50]), _experts(trainer, [0, 20, 50], mlp))
 
 
-def _ranked(lesson: Lesson, neck: Neck, loss: heads.FeatureLoss) -> nn.Module:
-    embedding = lesson.learn(heads.Embedding(neck, loss))
-    return _then(nn.Sequential(embedding.neck, embedding.last), lesson, _ranker)
+def all_in_one(trainer: Trainer) -> nn.Module:
+    head = heads.Multitask(trainer.neck(), l2_to_gaussian, trainer.class_count("gender"))
+    return replace(trainer, train=torch.cat([trainer.train, trainer.auxiliary])).fit(head)
 
 
-def zhu(lesson: Lesson) -> nn.Module:
-    groups = lesson.learn(Softmax(lesson.neck(), _onehot, "mode", bins=Bins(_DECADES)))
+def _embed_and_rank(trainer: Trainer, neck: Neck, loss: heads.FeatureLoss) -> nn.Module:
+    embedding = trainer.fit(heads.Embedding(neck, loss))
+    return _on_embedding(nn.Sequential(embedding.neck, embedding.last), trainer, or_cnn)
+
+
+def zhu(trainer: Trainer) -> nn.Module:
+    groups = trainer.fit(Softmax(trainer.neck(), _onehot, "mode", bins=Bins(_DECADES)))
     local = _ensemble(_solved(solvers.svr), _solved(solvers.forest))
-    return Route(ByAge(groups, _DECADES), _experts(lesson, _DECADES, local))
+    return Mixture(AgeGate(groups, _DECADES), _experts(trainer, _DECADES, local))
 
 
-def antipov(lesson: Lesson) -> nn.Module:
-    general, children = _several(_label_distribution)(lesson), []
+def antipov(trainer: Trainer) -> nn.Module:
+    general, children = _repeated(_label_distribution)(trainer), []
     for member in general.members:
         child = Softmax(deepcopy(member.neck), _onehot, "mean", oldest=12)  # type: ignore[arg-type]
         child.load_state_dict(member.state_dict())
-        children.append(lesson.aged(0, 12).learn(child, rate=0.25))
-    return Route(ByAge(general, [0, 13]), [Ensemble(children), general])
+        children.append(trainer.in_age_range(0, 12).fit(child, rate_factor=0.25))
+    return Mixture(AgeGate(general, [0, 13]), [Ensemble(children), general])
 
 
-def gurpinar(lesson: Lesson) -> nn.Module:
+def gurpinar(trainer: Trainer) -> nn.Module:
     groups = [(0, 15), (10, 25), (15, 30), (20, 35), (25, 40), (30, 50), (40, 60), (50, 120)]
-    age = lesson.labels.age
+    age = trainer.labels.age
     members = torch.stack([torch.where((first <= age) & (age <= last), 1.0, -1.0) for first, last in groups], 1)
-    gate = lesson.solve(solvers.kernel_elm, members).append(Firing())
-    return Route(gate, [_solved(solvers.kernel_elm)(lesson.aged(*group)) for group in groups])
+    gate = trainer.solve(solvers.kernel_elm, members).append(ThresholdGate())
+    return Mixture(gate, [_solved(solvers.kernel_elm)(trainer.in_age_range(*group)) for group in groups])
 
 
-def _three_subnets(lesson: Lesson) -> Joined:
-    return Joined(_dex(lesson).neck, _attribute(lesson, "gender").neck, _attribute(lesson, "race").neck)
+def _three_subnets(trainer: Trainer) -> Concat:
+    return Concat(_dex(trainer).neck, _attribute(trainer, "gender").neck, _attribute(trainer, "race").neck)
 
 
-def cnn2elm(lesson: Lesson) -> nn.Module:
-    def elms(lesson: Lesson, starts: Sequence[int] = (0, 13, 25, 40, 60)) -> nn.Module:
-        gate = lesson.solve(solvers.elm, _groups(lesson, starts)).append(Winner())
-        return Route(gate, _experts(lesson, starts, _solved(solvers.elm)))
+def cnn2elm(trainer: Trainer) -> nn.Module:
+    def elms(trainer: Trainer, starts: Sequence[int] = (0, 13, 25, 40, 60)) -> nn.Module:
+        gate = trainer.solve(solvers.elm, _groups(trainer, starts)).append(ArgmaxGate())
+        return Mixture(gate, _experts(trainer, starts, _solved(solvers.elm)))
 
-    return _then(_three_subnets(lesson), lesson, elms)
+    return _on_embedding(_three_subnets(trainer), trainer, elms)
 
 
-RECIPES: dict[str, Recipe] = {
-    "default": default,
-    "classifier": _one(partial(Softmax, target=_onehot, decoder="median")),
-    "dex": _several(_dex),
-    "residual-dex": residual_dex,
-    "malli": malli,
-    "dagher": dagher,
-    "kjaerran": kjaerran,
-    "lu": lu,
-    "raman": raman,
-    "l1": _one(partial(Scalar, loss=_l1)),
-    "svr": _solved(solvers.svr),
-    "gaussian-process": gaussian_process,
-    "quadratic": _solved(solvers.quadratic),
-    "ranjan": ranjan,
-    "all-in-one": all_in_one,
-    "dldl": _one(_dldl),
-    "huo": _ensemble(_one(_dldl), lambda lesson: lesson.learn(_dldl(SmallCnn()))),
-    "mean-variance": _one(partial(Softmax, target=_onehot, decoder="mean", also=losses.mean_variance)),
-    "mean-residue": _one(partial(Softmax, target=_onehot, decoder="mean", also=losses.mean_residue)),
-    "or-cnn": _ranker,
-    "coral": _one(heads.Coral),
-    "corn": _one(heads.Corn),
-    "ga-dfl": lambda lesson: _ranked(lesson, Joined(lesson.neck(), SmallCnn(), SmallCnn(2)), _overlapping_groups),
-    "odfl": lambda lesson: _ranked(lesson, lesson.neck(), _ordered),
-    "odl": _one(partial(heads.Ordinal, shaping=_ordered)),
-    "agenet": _ensemble(_one(partial(Scalar, loss=_l2, squashed=True)), _label_distribution),
-    "zhu": zhu,
-    "antipov": antipov,
-    "gurpinar": gurpinar,
-    "dldl-v2": _dldl_v2,
-    "thinagenet": _dldl_v2,
-    "tinyagenet": _dldl_v2,
-    "cnn2elm": cnn2elm,
-    "bridgenet": _one(Bridge),
-    "deng": lambda lesson: _then(_three_subnets(lesson), lesson, _one(heads.RegressionRanking)),
-}
+def huo(trainer: Trainer) -> nn.Module:
+    return Ensemble([dldl(trainer), trainer.fit(_dldl_head(SmallCnn()))])
+
+
+def ga_dfl(trainer: Trainer) -> nn.Module:
+    return _embed_and_rank(trainer, Concat(trainer.neck(), SmallCnn(), SmallCnn(2)), _overlapping_groups)
+
+
+def odfl(trainer: Trainer) -> nn.Module:
+    return _embed_and_rank(trainer, trainer.neck(), _ordered)
+
+
+def deng(trainer: Trainer) -> nn.Module:
+    return _on_embedding(_three_subnets(trainer), trainer, _single_head(heads.RegressionRanking))
+
+
+classifier = _single_head(partial(Softmax, target=_onehot, decoder="median"))
+dex = _repeated(_dex)
+l1 = _single_head(partial(Scalar, loss=_l1))
+svr = _solved(solvers.svr)
+quadratic = _solved(solvers.quadratic)
+dldl = _single_head(_dldl_head)
+dldl_v2 = thinagenet = tinyagenet = _single_head(
+    partial(_dldl_head, extra_loss=lambda p, age: losses.l1(targets.mean(p) - age))
+)
+mean_variance = _single_head(partial(Softmax, target=_onehot, decoder="mean", extra_loss=losses.mean_variance))
+mean_residue = _single_head(partial(Softmax, target=_onehot, decoder="mean", extra_loss=losses.mean_residue))
+or_cnn = _single_head(heads.Ordinal)
+coral = _single_head(heads.Coral)
+corn = _single_head(heads.Corn)
+odl = _single_head(partial(heads.Ordinal, feature_loss=_ordered))
+agenet = _ensemble(_single_head(partial(Scalar, loss=_l2, sigmoid=True)), _label_distribution)
+bridgenet = _single_head(Bridge)

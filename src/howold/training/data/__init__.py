@@ -1,1 +1,1 @@
-"""From labelled photos to batches: crops and features on disk, splits by person, and augmentation."""
+"""From labelled photos to batches: cached crops, splits by person, and augmentation."""

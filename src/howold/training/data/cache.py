@@ -1,4 +1,4 @@
-"""Crops and features on disk, so that nothing is computed twice and a killed run goes on where it was."""
+"""The disk cache of faces, crops and features, so that a repeated or resumed run computes none of them again."""
 
 import sqlite3
 import threading
@@ -9,7 +9,7 @@ from howold.errors import DataError
 
 
 class Cache:
-    """Bytes by key. Safe to share between threads and processes, and to delete."""
+    """A key-value store of bytes. It is safe to share between threads and processes, and to delete."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._lock = folder, threading.Lock()
@@ -23,6 +23,9 @@ class Cache:
             self._db.execute("CREATE TABLE IF NOT EXISTS items (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
         except (OSError, sqlite3.Error) as error:
             raise DataError(f"cannot use the cache in {folder}: {error}") from error
+
+    def close(self) -> None:
+        self._db.close()
 
     def get(self, key: str) -> bytes | None:
         with self._lock:

@@ -1,1 +1,1 @@
-"""What every published method is made of: features, a target, a head, a loss, a decoder and a composition."""
+"""The building blocks of recipes: backbones, necks, heads, targets, losses, solvers and compositions."""

@@ -15,10 +15,10 @@ from howold.errors import ModelError, needs_extra
 from howold.faces import Framing
 from howold.models.hardware import pin
 from howold.network import BUNDLED
+from howold.training.config import BUNDLED_BACKBONE
 from howold.training.parts.mobilenet import folded_mobilenet
-from howold.training.parts.records import THUMBNAIL_SIDE, Seen
+from howold.training.parts.records import THUMBNAIL_SIDE, BackboneOutput
 
-OWN = "bundled"
 MARGIN = 1.3
 
 
@@ -38,7 +38,7 @@ class Backbone(nn.Module):
         mean: Sequence[float] = (0.5,) * 3,
         std: Sequence[float] = (0.5,) * 3,
     ) -> None:
-        """`weights` names pre-trained weights exactly, for the cache; it is None for new or changed ones."""
+        """`weights` identifies pre-trained weights in cache keys. It is None for new or fine-tuned ones."""
         super().__init__()
         self.name, self.network, self.weights, self.view = name, network.eval(), weights, Framing(side, MARGIN)
         self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
@@ -46,8 +46,8 @@ class Backbone(nn.Module):
         with torch.no_grad():
             self.width: int = self(torch.zeros(1, 3, side, side)).features.shape[1]
 
-    def forward(self, pixels: Tensor) -> Seen:
-        return Seen(self.network((pixels - self.mean) * self.scale).float(), thumbnail(pixels))
+    def forward(self, pixels: Tensor) -> BackboneOutput:
+        return BackboneOutput(self.network((pixels - self.mean) * self.scale).float(), thumbnail(pixels))
 
 
 def thumbnail(pixels: Tensor) -> Tensor:
@@ -57,11 +57,11 @@ def thumbnail(pixels: Tensor) -> Tensor:
 
 
 def load_backbone(name: str, side: int | None = None) -> Backbone:
-    """`bundled`, `hf:REPO` for SigLIP or DINOv2, one of the papers' networks, or any name that timm knows."""
-    if name == OWN:
+    """Loads `bundled`, `hf:REPO` for SigLIP or DINOv2, one of the papers' networks, or any timm model."""
+    if name == BUNDLED_BACKBONE:
         return _bundled(side or 192)
-    if name in PAPERS:
-        return Backbone(name, PAPERS[name](), side or 224, weights=None)
+    if name in PAPER_NETWORKS:
+        return Backbone(name, PAPER_NETWORKS[name](), side or 224, weights=None)
     if name.startswith("hf:"):
         return _from_hub(name, side)
     try:
@@ -85,7 +85,7 @@ def _bundled(side: int) -> Backbone:
     network = folded_mobilenet(state)
     network.classifier = nn.Identity()
     mean, std = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
-    backbone = Backbone(OWN, network, side, weights=hashlib.sha256(file).hexdigest(), mean=mean, std=std)
+    backbone = Backbone(BUNDLED_BACKBONE, network, side, weights=hashlib.sha256(file).hexdigest(), mean=mean, std=std)
     rows = zip(
         ("real", "apparent"), state["classifier.weight"].chunk(2), state["classifier.bias"].chunk(2), strict=True
     )
@@ -94,12 +94,12 @@ def _bundled(side: int) -> Backbone:
 
 
 class _Pooled(nn.Module):
-    def __init__(self, tower: nn.Module, **options: bool) -> None:
+    def __init__(self, encoder: nn.Module, **options: bool) -> None:
         super().__init__()
-        self.tower, self.options = tower, options
+        self.encoder, self.options = encoder, options
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.tower(pixel_values=pixels, **self.options).pooler_output.flatten(1)
+        return self.encoder(pixel_values=pixels, **self.options).pooler_output.flatten(1)
 
 
 def _from_hub(name: str, side: int | None) -> Backbone:
@@ -109,12 +109,15 @@ def _from_hub(name: str, side: int | None) -> Backbone:
     try:
         processor = AutoImageProcessor.from_pretrained(repository, revision=revision)
         model = AutoModel.from_pretrained(repository, revision=revision, dtype=torch.float32)
-        tower = getattr(model, "vision_model", model)
-        own = min(getattr(tower.config, "image_size", 224), 384 if tower is not model else 224)
+        encoder = getattr(model, "vision_model", model)
+        native = min(getattr(encoder.config, "image_size", 224), 384 if encoder is not model else 224)
         pooled = _Pooled(
-            tower, **({"interpolate_pos_encoding": True} if tower is not model and side not in (None, own) else {})
+            encoder,
+            **({"interpolate_pos_encoding": True} if encoder is not model and side not in (None, native) else {}),
         )
-        return Backbone(name, pooled, side or own, weights=weights, mean=processor.image_mean, std=processor.image_std)
+        return Backbone(
+            name, pooled, side or native, weights=weights, mean=processor.image_mean, std=processor.image_std
+        )
     except Exception as error:  # transformers raises many kinds
         raise ModelError(f"cannot load the backbone {name}: {' '.join(str(error).split())}") from error
 
@@ -143,11 +146,11 @@ def _kjaerran() -> nn.Sequential:
 
 
 def _pixels_only() -> nn.Sequential:
-    """For a method that makes its own features from the thumbnail."""
+    """A placeholder, for a method that computes its native features from the thumbnail."""
     return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
 
 
-PAPERS: dict[str, Callable[[], nn.Module]] = {
+PAPER_NETWORKS: dict[str, Callable[[], nn.Module]] = {
     "thinagenet": partial(_thin_vgg, 0.5),
     "tinyagenet": partial(_thin_vgg, 0.25),
     "kjaerran": _kjaerran,

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, conv2d
 
 from howold.training.parts.necks import Neck
-from howold.training.parts.records import THUMBNAIL_SIDE, Seen
+from howold.training.parts.records import THUMBNAIL_SIDE, BackboneOutput
 
 Mask = NDArray[np.bool_]
 
@@ -18,7 +18,7 @@ _SCALES, _DIRECTIONS, _BLOCKS, _RADIUS = 5, 8, 6, 5
 
 
 class Gabor(Neck):
-    """For each scale and block, how often each direction is the strongest."""
+    """Outputs, for each scale and block, how often each direction is the strongest."""
 
     filters: Tensor
 
@@ -33,8 +33,8 @@ class Gabor(Neck):
         )
         self.register_buffer("filters", (filters - filters.mean((2, 3), keepdim=True)).flatten(0, 1)[:, None])
 
-    def forward(self, seen: Seen) -> Tensor:
-        grey = seen.thumbnail.float().mean(1, keepdim=True)
+    def forward(self, inputs: BackboneOutput) -> Tensor:
+        grey = inputs.thumbnail.float().mean(1, keepdim=True)
         strength = conv2d(grey, self.filters, padding=_RADIUS).abs().unflatten(1, (_SCALES, _DIRECTIONS))
         # On a flat patch only rounding would choose a direction, so there all of them count.
         strongest = (strength >= strength.amax(2, keepdim=True) - 0.01).float()
@@ -44,31 +44,32 @@ class Gabor(Neck):
 def atom_search(
     error: Callable[[Mask], float], width: int, rng: np.random.Generator, atoms: int = 8, steps: int = 10
 ) -> tuple[Mask, list[float]]:
-    """The best mask that atom search and then annealing find, and the best fitness after each step."""
+    """Returns the best mask that atom search and then annealing find, and the best fitness after each step."""
 
     def fitness(mask: Mask) -> float:
         return 0.99 * error(mask) + 0.01 * mask.mean() if mask.any() else 1.0
 
-    places, speeds = rng.uniform(0.01, 0.99, (atoms, width)), np.zeros((atoms, width))
+    positions, velocities = rng.uniform(0.01, 0.99, (atoms, width)), np.zeros((atoms, width))
     for atom in range(1, atoms):
-        places[atom] = 4 * places[atom - 1] * (1 - places[atom - 1])  # a chaotic start
-    best, history = places[0], [math.inf]
+        positions[atom] = 4 * positions[atom - 1] * (1 - positions[atom - 1])  # a chaotic start
+    best, history = positions[0], [math.inf]
     for step in range(1, steps + 1):
-        scores = np.array([fitness(place > 0.5) for place in places])
-        best = places[scores.argmin()].copy() if scores.min() < history[-1] else best
+        scores = np.array([fitness(position > 0.5) for position in positions])
+        best = positions[scores.argmin()].copy() if scores.min() < history[-1] else best
         history.append(min(scores.min(), history[-1]))
         masses = np.exp(-(scores - scores.min()) / (np.ptp(scores) + 1e-12))
-        leaders = places[np.argsort(scores)[: math.ceil(atoms - (atoms - 2) * math.sqrt(step / steps))]]
-        towards = leaders - places[:, None]
+        leaders = positions[np.argsort(scores)[: math.ceil(atoms - (atoms - 2) * math.sqrt(step / steps))]]
+        towards = leaders - positions[:, None]
         distances = np.linalg.norm(towards, axis=2) + 1e-12
-        to_centre = np.linalg.norm(places - leaders.mean(axis=0), axis=1, keepdims=True) + 1e-12
+        to_centre = np.linalg.norm(positions - leaders.mean(axis=0), axis=1, keepdims=True) + 1e-12
         h = (distances / to_centre).clip(1.1 + 0.1 * math.sin(math.pi * step / (2 * steps)), 1.24)
         forces = rng.random(h.shape) * (1 - (step - 1) / steps) ** 3 * (6 * h**-7 - 12 * h**-13)
-        push = 50 * ((forces / distances)[..., None] * towards).sum(axis=1) + 0.2 * (best - places)
-        speeds = (
-            rng.random(speeds.shape) * speeds + math.exp(-20 * step / steps) * push / (masses / masses.sum())[:, None]
+        push = 50 * ((forces / distances)[..., None] * towards).sum(axis=1) + 0.2 * (best - positions)
+        velocities = (
+            rng.random(velocities.shape) * velocities
+            + math.exp(-20 * step / steps) * push / (masses / masses.sum())[:, None]
         )
-        places = (places + speeds).clip(0, 1)
+        positions = (positions + velocities).clip(0, 1)
 
     kept = current = best > 0.5
     score, temperature = history[-1], 0.003

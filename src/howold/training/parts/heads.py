@@ -1,4 +1,4 @@
-"""The heads that gradients train. Each has a loss, and turns what is seen into a guess."""
+"""Heads that are trained by gradient descent. Each has a loss, and turns the backbone's output into a prediction."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -9,46 +9,62 @@ from torch.nn.functional import cross_entropy, logsigmoid, smooth_l1_loss
 
 from howold.training.parts import losses, targets
 from howold.training.parts.necks import Neck
-from howold.training.parts.records import Guess, Labels, Seen
+from howold.training.parts.records import BackboneOutput, HeadOutput, Labels
 from howold.training.parts.targets import OLDEST, Bins
 
 Target = Callable[[Labels], Tensor]
+"""Encodes labels as [batch, 101] target probabilities."""
 AgeLoss = Callable[[Tensor, Labels, float], Tensor]
-"""Of the estimated ages, their labels, and how far training has come, from 0 to 1."""
+"""A loss on the predicted ages, given their labels and the progress of training from 0 to 1."""
 FeatureLoss = Callable[[Tensor, Tensor], Tensor]
-"""Of the neck's output, and the ages."""
+"""A loss on the neck's output, given the true ages."""
 
 _USUAL_AGE, _USUAL_SPREAD = 30, 15  # so that a new layer's outputs start near the labels
 
 
 class Head(nn.Module):
+    """A neck and a linear layer of `outputs` units. A subclass defines `decode` and `output_loss`."""
+
     reads_landmarks = False
+    """If true, augmentation does not mirror, rotate or shift the crop."""
 
-    def __init__(self, neck: Neck, outputs: int, shaping: FeatureLoss | None = None) -> None:
+    def __init__(self, neck: Neck, outputs: int, feature_loss: FeatureLoss | None = None) -> None:
         super().__init__()
-        self.neck, self.last, self.shaping = neck, nn.Linear(neck.width, outputs), shaping
+        self.neck, self.last, self.feature_loss = neck, nn.Linear(neck.width, outputs), feature_loss
 
-    def forward(self, seen: Seen) -> Guess:
-        return self.guess(self.last(self.neck(seen)))
+    def forward(self, inputs: BackboneOutput) -> HeadOutput:
+        return self.decode(self.last(self.neck(inputs)))
 
-    def loss(self, seen: Seen, labels: Labels, progress: float) -> Tensor:
-        features = self.neck(seen)
+    def loss(self, inputs: BackboneOutput, labels: Labels, progress: float) -> Tensor:
+        features = self.neck(inputs)
         loss = self.output_loss(self.last(features), labels, progress)
-        return loss + self.shaping(features, labels.age) if self.shaping else loss
+        return loss + self.feature_loss(features, labels.age) if self.feature_loss else loss
 
-    def error(self, seen: Seen, labels: Labels) -> Tensor:
-        """What early stopping watches."""
-        return losses.l1(self(seen).age - labels.age)
+    def error(self, inputs: BackboneOutput, labels: Labels) -> Tensor:
+        """Returns the validation metric that early stopping uses."""
+        return losses.l1(self(inputs).age - labels.age)
 
-    def guess(self, outputs: Tensor) -> Guess:
+    def decode(self, outputs: Tensor) -> HeadOutput:
+        """Turns the last layer's outputs into ages."""
         raise NotImplementedError
 
     def output_loss(self, outputs: Tensor, labels: Labels, progress: float) -> Tensor:
+        """Returns the batch's mean loss. `progress` runs from 0 to 1 during training."""
         raise NotImplementedError
 
 
 class Softmax(Head):
-    """Classes of age. `also` is a further loss on their chances; with `oldest`, no later year is possible."""
+    """A classifier over ages.
+
+    Args:
+        neck: Usually `trainer.neck()`.
+        target: Encodes the labels as probabilities.
+        decoder: Which statistic of the predicted distribution is the age.
+        loss: A function of the log-probabilities and the target.
+        extra_loss: A function of the probabilities of each year and the true ages, added to `loss`.
+        bins: The classes. By default there is one for each year.
+        oldest: Older classes get no probability.
+    """
 
     def __init__(
         self,
@@ -56,75 +72,75 @@ class Softmax(Head):
         target: Target,
         decoder: Literal["mean", "median", "mode"],
         loss: Callable[[Tensor, Tensor], Tensor] = losses.cross_entropy,
-        also: Callable[[Tensor, Tensor], Tensor] | None = None,
+        extra_loss: Callable[[Tensor, Tensor], Tensor] | None = None,
         bins: Bins | None = None,
         oldest: int = OLDEST,
     ) -> None:
         bins = bins or Bins()
         super().__init__(neck, len(bins.centres))
-        self.bins, self.target, self.decoder, self.main, self.also, self.oldest = (
-            bins,
-            target,
-            decoder,
-            loss,
-            also,
-            oldest,
-        )
+        self.bins, self.target, self.decoder, self.oldest = bins, target, decoder, oldest
+        self.criterion, self.extra_loss = loss, extra_loss
 
-    def logs(self, outputs: Tensor) -> Tensor:
+    def log_probs(self, outputs: Tensor) -> Tensor:
         return (outputs - 1e4 * (self.bins.centres > self.oldest)).log_softmax(1)
 
-    def guess(self, outputs: Tensor) -> Guess:
-        chances = self.logs(outputs).exp()
+    def decode(self, outputs: Tensor) -> HeadOutput:
+        probabilities = self.log_probs(outputs).exp()
         if self.decoder == "median":
-            return Guess(targets.median(by_year := self.bins.spread(chances)), by_year)
+            return HeadOutput(targets.median(by_year := self.bins.spread(probabilities)), by_year)
         centres = self.bins.centres
-        return Guess((chances * centres).sum(1) if self.decoder == "mean" else centres[chances.argmax(1)])
+        return HeadOutput(
+            (probabilities * centres).sum(1) if self.decoder == "mean" else centres[probabilities.argmax(1)]
+        )
 
     def output_loss(self, outputs: Tensor, labels: Labels, progress: float) -> Tensor:
-        logs, banded = self.logs(outputs), ~labels.band[:, 0].isnan()
+        log_probs, banded = self.log_probs(outputs), ~labels.band[:, 0].isnan()
         target = self.target(labels._replace(age=labels.age.clamp(max=self.oldest)))
         if banded.any():  # a band says only that the age is inside it, so the head's own shape there is kept
-            inside = targets.between(*labels.band[banded].T) * (self.bins.spread(logs[banded].exp()).detach() + 1e-6)
+            inside = targets.between(*labels.band[banded].T) * (
+                self.bins.spread(log_probs[banded].exp()).detach() + 1e-6
+            )
             target[banded] = inside / inside.sum(1, keepdim=True)
-        loss = self.main(logs, self.bins.gather(target))
-        if self.also and not banded.all():
-            loss = loss + self.also(self.bins.spread(logs[~banded].exp()), labels.age[~banded])
+        loss = self.criterion(log_probs, self.bins.gather(target))
+        if self.extra_loss and not banded.all():
+            loss = loss + self.extra_loss(self.bins.spread(log_probs[~banded].exp()), labels.age[~banded])
         return loss
 
 
 class Scalar(Head):
-    """One number: the age or, if `squashed`, the logit of the age over 100."""
+    """A regressor with one output: the age or, with `sigmoid`, the logit of age / 100."""
 
-    def __init__(self, neck: Neck, loss: AgeLoss, *, squashed: bool = False) -> None:
+    def __init__(self, neck: Neck, loss: AgeLoss, *, sigmoid: bool = False) -> None:
         super().__init__(neck, 1)
-        self.main, self.squashed = loss, squashed
+        self.criterion, self.sigmoid = loss, sigmoid
 
-    def guess(self, outputs: Tensor) -> Guess:
-        return Guess(OLDEST * outputs[:, 0].sigmoid() if self.squashed else _USUAL_AGE + _USUAL_SPREAD * outputs[:, 0])
+    def decode(self, outputs: Tensor) -> HeadOutput:
+        return HeadOutput(
+            OLDEST * outputs[:, 0].sigmoid() if self.sigmoid else _USUAL_AGE + _USUAL_SPREAD * outputs[:, 0]
+        )
 
     def output_loss(self, outputs: Tensor, labels: Labels, progress: float) -> Tensor:
-        return self.main(self.guess(outputs).age, labels, progress)
+        return self.criterion(self.decode(outputs).age, labels, progress)
 
 
 class Ordinal(Head):
-    """A hundred questions, "older than k?", each with its own weights."""
+    """OR-CNN (Niu 2016): 100 binary classifiers for "older than k?", each with its own weights."""
 
-    def __init__(self, neck: Neck, shaping: FeatureLoss | None = None, outputs: int = OLDEST) -> None:
-        super().__init__(neck, outputs, shaping)
+    def __init__(self, neck: Neck, feature_loss: FeatureLoss | None = None, outputs: int = OLDEST) -> None:
+        super().__init__(neck, outputs, feature_loss)
 
     def logits(self, outputs: Tensor) -> Tensor:
         return outputs
 
-    def guess(self, outputs: Tensor) -> Guess:
-        return Guess(targets.count(self.logits(outputs).sigmoid()))
+    def decode(self, outputs: Tensor) -> HeadOutput:
+        return HeadOutput(targets.count(self.logits(outputs).sigmoid()))
 
     def output_loss(self, outputs: Tensor, labels: Labels, progress: float) -> Tensor:
         return losses.ranks(self.logits(outputs), targets.ordinal(labels.age))
 
 
 class Coral(Ordinal):
-    """The questions share their weights and differ only in a bias, so their answers cannot cross."""
+    """CORAL (Cao 2020): the classifiers share their weights and differ only in bias, so ranks are consistent."""
 
     _STEP = 30  # the biases must spread tens of logits apart, in a short training
 
@@ -137,14 +153,14 @@ class Coral(Ordinal):
 
 
 class Corn(Ordinal):
-    """Each question is conditional on passing the one before."""
+    """CORN (Shi 2023): each classifier is conditional on the one before it."""
 
     def __init__(self, neck: Neck) -> None:
         super().__init__(neck)
-        nn.init.constant_(self.last.bias, 3.75)  # a steady chance of passing, which halves by the usual age
+        nn.init.constant_(self.last.bias, 3.75)  # so that the initial prediction is the usual age
 
-    def guess(self, outputs: Tensor) -> Guess:
-        return Guess(targets.count(logsigmoid(outputs).cumsum(1).exp()))
+    def decode(self, outputs: Tensor) -> HeadOutput:
+        return HeadOutput(targets.count(logsigmoid(outputs).cumsum(1).exp()))
 
     def output_loss(self, outputs: Tensor, labels: Labels, progress: float) -> Tensor:
         return losses.conditional_ranks(outputs, targets.ordinal(labels.age))
@@ -159,8 +175,8 @@ class RegressionRanking(Ordinal):
     def logits(self, outputs: Tensor) -> Tensor:
         return outputs[:, 1:]
 
-    def guess(self, outputs: Tensor) -> Guess:
-        return Guess((super().guess(outputs).age + _USUAL_AGE + _USUAL_SPREAD * outputs[:, 0]) / 2)
+    def decode(self, outputs: Tensor) -> HeadOutput:
+        return HeadOutput((super().decode(outputs).age + _USUAL_AGE + _USUAL_SPREAD * outputs[:, 0]) / 2)
 
     def output_loss(self, outputs: Tensor, labels: Labels, progress: float) -> Tensor:
         scalar = _USUAL_AGE + _USUAL_SPREAD * outputs[:, 0]
@@ -168,21 +184,21 @@ class RegressionRanking(Ordinal):
 
 
 class Embedding(Head):
-    """Its last layer is features for a later stage, arranged by age. It gives no guess."""
+    """Learns an embedding that is ordered by age, for a later stage. It predicts no age."""
 
     def __init__(self, neck: Neck, loss: FeatureLoss) -> None:
         super().__init__(neck, 64)
-        self.main = loss
+        self.criterion = loss
 
     def output_loss(self, outputs: Tensor, labels: Labels, progress: float) -> Tensor:
-        return self.main(outputs, labels.age)
+        return self.criterion(outputs, labels.age)
 
-    def error(self, seen: Seen, labels: Labels) -> Tensor:
-        return self.loss(seen, labels, 1)
+    def error(self, inputs: BackboneOutput, labels: Labels) -> Tensor:
+        return self.loss(inputs, labels, 1)
 
 
 class Attribute(Head):
-    """Gender or race, as a stage of an age method. Its class never leaves the network."""
+    """A gender or race classifier inside an age method. The exported model never outputs its class."""
 
     def __init__(self, neck: Neck, name: str, classes: int) -> None:
         super().__init__(neck, classes)
@@ -191,8 +207,8 @@ class Attribute(Head):
     def output_loss(self, outputs: Tensor, labels: Labels, progress: float) -> Tensor:
         return class_loss(outputs, getattr(labels, self.name))
 
-    def error(self, seen: Seen, labels: Labels) -> Tensor:
-        return self.loss(seen, labels, 1)
+    def error(self, inputs: BackboneOutput, labels: Labels) -> Tensor:
+        return self.loss(inputs, labels, 1)
 
 
 class Multitask(Scalar):

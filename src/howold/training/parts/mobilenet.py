@@ -11,13 +11,13 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from howold.ages import AGE_COUNT
 
-BUNDLED_BACKBONE = "mobilenetv3_large_100"
+ARCHITECTURE = "mobilenetv3_large_100"
 _BATCH_NORM = ("running_mean", "running_var", "weight", "bias")
 
 
 def folded_mobilenet(state: Mapping[str, Tensor]) -> nn.Module:
     """Builds the network from these weights, pruned or not. Folding batch normalisation in makes it train faster."""
-    network = timm.create_model(BUNDLED_BACKBONE, num_classes=2 * AGE_COUNT)
+    network = timm.create_model(ARCHITECTURE, num_classes=2 * AGE_COUNT)
     state = {name: value.float() for name, value in state.items()}
     for name, module in list(network.named_modules()):
         if isinstance(module, nn.Conv2d | nn.Linear):

@@ -1,23 +1,23 @@
-"""What lies between the features and a head's last layer. Each turns what is seen into [batch, width]."""
+"""The layers between a backbone and a head's last layer. Each outputs [batch, width]."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
-from howold.training.parts.records import THUMBNAIL_SIDE, Seen
+from howold.training.parts.records import THUMBNAIL_SIDE, BackboneOutput
 
 HIDDEN = 256
 
 
 class Neck(nn.Module):
-    """The features as they are."""
+    """Passes the features on unchanged."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.width = width
 
-    def forward(self, seen: Seen) -> Tensor:
-        return seen.features
+    def forward(self, inputs: BackboneOutput) -> Tensor:
+        return inputs.features
 
 
 class Standardised(Neck):
@@ -30,8 +30,8 @@ class Standardised(Neck):
         self.register_buffer("mean", sample.mean(0))
         self.register_buffer("scale", 1 / (spread + 0.1 * spread.mean() + 1e-6))  # a dead feature must stay small
 
-    def forward(self, seen: Seen) -> Tensor:
-        return (seen.features - self.mean) * self.scale
+    def forward(self, inputs: BackboneOutput) -> Tensor:
+        return (inputs.features - self.mean) * self.scale
 
 
 class Mlp(Neck):
@@ -41,12 +41,12 @@ class Mlp(Neck):
         for width in [inner.width, *[HIDDEN] * (depth - 1)]:
             self.layers.extend([nn.Linear(width, HIDDEN), nn.GELU()])
 
-    def forward(self, seen: Seen) -> Tensor:
-        return self.layers(seen)
+    def forward(self, inputs: BackboneOutput) -> Tensor:
+        return self.layers(inputs)
 
 
 class SmallCnn(Neck):
-    """Learns from the thumbnail, made `shrink` times smaller still."""
+    """A small CNN on the thumbnail, downsampled by `shrink`."""
 
     def __init__(self, shrink: int = 1) -> None:
         super().__init__(64)
@@ -55,14 +55,14 @@ class SmallCnn(Neck):
             self.layers.extend([nn.Conv2d(inputs, outputs, 3, 2, 1), nn.BatchNorm2d(outputs), nn.ReLU()])
         self.layers.extend([nn.Flatten(), nn.Linear(32 * (THUMBNAIL_SIDE // shrink // 8) ** 2, self.width), nn.ReLU()])
 
-    def forward(self, seen: Seen) -> Tensor:
-        return self.layers(avg_pool2d(seen.thumbnail.float() / 255 - 0.5, self.shrink))
+    def forward(self, inputs: BackboneOutput) -> Tensor:
+        return self.layers(avg_pool2d(inputs.thumbnail.float() / 255 - 0.5, self.shrink))
 
 
-class Joined(Neck):
+class Concat(Neck):
     def __init__(self, *paths: Neck) -> None:
         super().__init__(sum(path.width for path in paths))
         self.paths = nn.ModuleList(paths)
 
-    def forward(self, seen: Seen) -> Tensor:
-        return torch.cat([path(seen) for path in self.paths], 1)
+    def forward(self, inputs: BackboneOutput) -> Tensor:
+        return torch.cat([path(inputs) for path in self.paths], 1)

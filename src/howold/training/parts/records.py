@@ -1,4 +1,4 @@
-"""What passes between the parts. Every tensor's first axis is the batch."""
+"""The batches that pass between backbone, head and loss. The first axis of every tensor is the batch."""
 
 from typing import NamedTuple
 
@@ -7,24 +7,26 @@ from torch import Tensor
 THUMBNAIL_SIDE = 48
 
 
-class Seen(NamedTuple):
+class BackboneOutput(NamedTuple):
+    """The input of every neck and head."""
+
     features: Tensor
     thumbnail: Tensor
     """RGB bytes, [batch, 3, 48, 48], for the methods that look at pixels themselves."""
 
 
 class Labels(NamedTuple):
-    """What is unknown is NaN."""
+    """The labels of some faces. An unknown label is NaN."""
 
     age: Tensor
     spread: Tensor
-    """Of the crowd's guesses."""
+    """The standard deviation of the votes behind an apparent age."""
     band: Tensor
     """[batch, 2]: the first and last year, where `age` is only a band's middle."""
     gender: Tensor
     race: Tensor
     landmarks: Tensor
-    """[batch, 10]: how far each lies from its place in the template, in hundredths of the crop."""
+    """[batch, 10]: each landmark's offset from the alignment template, in hundredths of the crop."""
 
     def rows(self, which: Tensor) -> "Labels":
         return Labels(*(column[which] for column in self))
@@ -33,7 +35,9 @@ class Labels(NamedTuple):
         return Labels(*(column.to(like.device) for column in self))
 
 
-class Guess(NamedTuple):
+class HeadOutput(NamedTuple):
+    """The output of a head, and of the module that a recipe returns."""
+
     age: Tensor
-    chances: Tensor | None = None
-    """[batch, 101], only where `age` is their median."""
+    probabilities: Tensor | None = None
+    """[batch, 101]. Given only if `age` is their median."""

@@ -1,4 +1,4 @@
-"""Regressors that are solved, not trained by gradients. Each ends as a module, so all export in one way."""
+"""Regressors that are fitted without gradient descent. Each becomes a PyTorch module, so all export in one way."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import product
@@ -10,12 +10,12 @@ from sklearn.svm import SVR
 from torch import Tensor, nn
 
 from howold.training.parts import targets
-from howold.training.parts.records import Guess
+from howold.training.parts.records import HeadOutput
 
 Solver = Callable[[Tensor, Tensor], Iterable[nn.Module]]
-"""From features [n, width] and values [n, outputs], one fitted map of the same kind for each setting worth trying."""
+"""Takes features [n, width] and values [n, outputs], and yields a fitted regressor for each hyperparameter setting."""
 
-_REACHES = (0.03, 0.15)
+_GAMMAS = (0.03, 0.15)
 
 
 class Expansion(nn.Module):
@@ -37,10 +37,10 @@ class Expansion(nn.Module):
 class Rbf(nn.Module):
     centres: Tensor
 
-    def __init__(self, centres: Tensor, reach: float) -> None:
+    def __init__(self, centres: Tensor, gamma: float) -> None:
         super().__init__()
         self.register_buffer("centres", centres)
-        self.gamma = reach / centres.shape[1]
+        self.gamma = gamma / centres.shape[1]
 
     def forward(self, features: Tensor) -> Tensor:
         squares = (features**2).sum(1, keepdim=True) + (self.centres**2).sum(1) - 2 * features @ self.centres.T
@@ -57,27 +57,27 @@ def ridge(basis: nn.Module, features: Tensor, values: Tensor, penalties: Iterabl
 
 
 def elm(features: Tensor, values: Tensor) -> Iterator[Expansion]:
-    """An extreme learning machine: a random hidden layer that stays as it is."""
+    """An extreme learning machine: ridge regression on a fixed random hidden layer."""
     layer = nn.Linear(features.shape[1], 1000).requires_grad_(False)
     nn.init.normal_(layer.weight, std=features.shape[1] ** -0.5)
     return ridge(nn.Sequential(layer, nn.Sigmoid()), features, values, (0.3, 3, 30))
 
 
 def kernel_elm(features: Tensor, values: Tensor, penalties: Iterable[float] = (0.003, 0.03)) -> Iterator[Expansion]:
-    for reach, penalty in product(_REACHES, penalties):
-        basis = Rbf(features, reach)
+    for gamma, penalty in product(_GAMMAS, penalties):
+        basis = Rbf(features, gamma)
         factor = torch.linalg.cholesky(basis(features).double() + penalty * torch.eye(len(features)))
         yield Expansion(basis, torch.cholesky_solve((values - values.mean(0)).double(), factor), values.mean(0))
 
 
-def svr(features: Tensor, values: Tensor, tube: float = 1) -> Iterator[Expansion]:
-    for reach in _REACHES:
-        kernel = Rbf(features, reach)(features).numpy()
+def svr(features: Tensor, values: Tensor, epsilon: float = 1) -> Iterator[Expansion]:
+    for gamma in _GAMMAS:
+        kernel = Rbf(features, gamma)(features).numpy()
         for cost in (30, 150):
-            fit = SVR(kernel="precomputed", C=cost, epsilon=tube).fit(kernel, values[:, 0].numpy())
-            support = fit.support_ if len(fit.support_) else [0]  # labels that all lie in the tube need none
+            fit = SVR(kernel="precomputed", C=cost, epsilon=epsilon).fit(kernel, values[:, 0].numpy())
+            support = fit.support_ if len(fit.support_) else [0]  # labels that all lie within epsilon need none
             weights = torch.tensor(fit.dual_coef_.T if len(fit.support_) else [[0.0]])
-            yield Expansion(Rbf(features[support], reach), weights, torch.tensor(fit.intercept_))
+            yield Expansion(Rbf(features[support], gamma), weights, torch.tensor(fit.intercept_))
 
 
 class _Squares(nn.Module):
@@ -156,7 +156,7 @@ class GaussianProcess(nn.Module):
         self.mean, self.noise = mean, noise
         self.amplitude = float(((values - mean.offset) * mean.weights).mean())  # its maximum-likelihood value
 
-    def forward(self, features: Tensor) -> Guess:
+    def forward(self, features: Tensor) -> HeadOutput:
         unexplained = (1 - ((self.mean.basis(features) @ self.whitener) ** 2).sum(1)).clamp(min=0)
-        chances = targets.gauss(self.mean(features)[:, 0], (self.amplitude * (unexplained + self.noise)).sqrt())
-        return Guess(targets.median(chances), chances)
+        probabilities = targets.gauss(self.mean(features)[:, 0], (self.amplitude * (unexplained + self.noise)).sqrt())
+        return HeadOutput(targets.median(probabilities), probabilities)

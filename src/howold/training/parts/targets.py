@@ -1,4 +1,4 @@
-"""Ages as what a head is to learn, and its outputs as ages again. Chances have the shape [batch, 101]."""
+"""Encoding ages as training targets, and decoding outputs as ages. Probabilities have the shape [batch, 101]."""
 
 from collections.abc import Sequence
 
@@ -19,35 +19,35 @@ def onehot(age: Tensor) -> Tensor:
     return (years(age) == age.round().clamp(0, OLDEST)[:, None]).float()
 
 
-def gauss(age: Tensor, spread: Tensor, otherwise: float | Tensor = 2) -> Tensor:
-    sigma = torch.where(spread.isnan(), otherwise, spread).clamp(min=_LEAST_SPREAD)
+def gauss(age: Tensor, spread: Tensor, default_spread: float | Tensor = 2) -> Tensor:
+    sigma = torch.where(spread.isnan(), default_spread, spread).clamp(min=_LEAST_SPREAD)
     return (-(((years(age) - age[:, None]) / sigma[:, None]) ** 2) / 2).softmax(1)
 
 
 def real_spread(age: Tensor) -> Tensor:
-    """A year matters more in a child."""
+    """Returns the target's standard deviation, which is smaller for children."""
     return (0.5 + 0.05 * age).clamp(max=2.5)
 
 
 def real_tolerance(age: Tensor) -> Tensor:
-    """The years of error that count as one unit of loss at that age."""
+    """Returns the years of error that count as one unit of loss at that age."""
     return 4 + 0.15 * age
 
 
 def between(first: Tensor, last: Tensor) -> Tensor:
-    """Even over the whole years from `first` to `last`."""
+    """Returns a uniform distribution over the whole years from `first` to `last`."""
     ages = years(first)
     inside = (ages >= first.round().clamp(max=OLDEST)[:, None]) & (ages <= last.round().clamp(min=0)[:, None])
     return inside / inside.sum(1, keepdim=True)
 
 
 def ordinal(age: Tensor) -> Tensor:
-    """[batch, 100]: whether the age is over 0, over 1, and so on."""
+    """Returns [batch, 100]: whether the age is over 0, over 1, and so on."""
     return (age.round()[:, None] > years(age)[:-1]).float()
 
 
 class Bins(nn.Module):
-    """Groups of years, from their first ones. Each stands for its entry in `centres`, or else for its middle."""
+    """Age groups, given by their first years. Each decodes to its entry in `centres`, or else to its middle."""
 
     members: Tensor
     centres: Tensor
@@ -59,27 +59,27 @@ class Bins(nn.Module):
         self.register_buffer("members", members)
         self.register_buffer("centres", torch.tensor(centres) if centres else ages.float() @ members / members.sum(0))
 
-    def gather(self, chances: Tensor) -> Tensor:
-        return chances @ self.members
+    def gather(self, probabilities: Tensor) -> Tensor:
+        return probabilities @ self.members
 
-    def spread(self, chances: Tensor) -> Tensor:
-        return (chances / self.members.sum(0)) @ self.members.T
-
-
-def mean(chances: Tensor) -> Tensor:
-    return (chances * years(chances)).sum(1)
+    def spread(self, probabilities: Tensor) -> Tensor:
+        return (probabilities / self.members.sum(0)) @ self.members.T
 
 
-def mode(chances: Tensor) -> Tensor:
-    return chances.argmax(1).float()
+def mean(probabilities: Tensor) -> Tensor:
+    return (probabilities * years(probabilities)).sum(1)
 
 
-def median(chances: Tensor) -> Tensor:
-    """Interpolated, as `Distribution.age` is: each year adds the share of it that lies below the middle."""
-    below = chances.cumsum(1) - chances
-    return (((0.5 - below) / chances.clamp(min=1e-9)).clamp(0, 1).sum(1) - 0.5).clamp(min=0)
+def mode(probabilities: Tensor) -> Tensor:
+    return probabilities.argmax(1).float()
+
+
+def median(probabilities: Tensor) -> Tensor:
+    """Returns the interpolated median, as `Distribution.age` does."""
+    below = probabilities.cumsum(1) - probabilities
+    return (((0.5 - below) / probabilities.clamp(min=1e-9)).clamp(0, 1).sum(1) - 0.5).clamp(min=0)
 
 
 def count(over: Tensor) -> Tensor:
-    """From the chances of being over each age."""
+    """Decodes the probabilities of being over each age, by counting those above one half."""
     return (over > 0.5).sum(1).float()

@@ -8,7 +8,7 @@ from howold.ages import AGE_COUNT
 from howold.training.parts import losses, targets
 from howold.training.parts.heads import Head, Softmax
 from howold.training.parts.necks import Neck
-from howold.training.parts.records import Guess, Labels
+from howold.training.parts.records import HeadOutput, Labels
 
 _BRIDGE_PARENTS, _LEAVES, _LEAF_YEARS = (1, 3, 7, 15, 31), 63, 25
 
@@ -23,7 +23,7 @@ class Bridge(Head):
         self.register_buffer("starts", torch.linspace(-_LEAF_YEARS / 2, targets.OLDEST - _LEAF_YEARS / 2, _LEAVES))
 
     def leaves(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Each leaf's weight, and its age."""
+        """Returns each leaf's weight and its age."""
         *levels, regressors = outputs.split([*(3 * parents for parents in _BRIDGE_PARENTS), _LEAVES], 1)
         weights = torch.ones_like(outputs[:, :1])
         for level in levels:
@@ -32,9 +32,9 @@ class Bridge(Head):
             weights = torch.stack([shared, pad(middle, (0, 1))], 2).flatten(1)[:, :-1]
         return weights, self.starts + _LEAF_YEARS * regressors.sigmoid()
 
-    def guess(self, outputs: Tensor) -> Guess:
+    def decode(self, outputs: Tensor) -> HeadOutput:
         weights, ages = self.leaves(outputs)
-        return Guess((weights * ages).sum(1))
+        return HeadOutput((weights * ages).sum(1))
 
     def output_loss(self, outputs: Tensor, labels: Labels, progress: float) -> Tensor:
         (weights, ages), age = self.leaves(outputs), labels.age.clamp(max=targets.OLDEST)[:, None]
@@ -44,7 +44,7 @@ class Bridge(Head):
 
 
 class BinaryTree(Softmax):
-    """Dagher 2021: two-class gates halve the bands until one is left. A band's chance is the product along its path."""
+    """Dagher 2021: a binary tree of gates over age bands. A band's probability is the product along its path."""
 
     younger: Tensor
     older: Tensor
@@ -61,5 +61,5 @@ class BinaryTree(Softmax):
         self.register_buffer("younger", younger)
         self.register_buffer("older", older)
 
-    def logs(self, outputs: Tensor) -> Tensor:
+    def log_probs(self, outputs: Tensor) -> Tensor:
         return logsigmoid(-outputs) @ self.younger + logsigmoid(outputs) @ self.older

@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from io import BytesIO
+from itertools import chain
 
 import numpy as np
 from PIL import Image, ImageFilter
 from scipy.optimize import minimize
 
-from howold.ages import BAND_STARTS, LEVEL, Calibration, Distribution
+from howold.ages import BAND_STARTS, LEVEL, TARGETS, Calibration, Distribution
 from howold.ages.calibration import blur, smoothed
-from howold.datasets import DataSet, Sample
-from howold.faces import BundledDetector, detail, main_face
+from howold.datasets import DataSet
+from howold.datasets.predict import Portrait
+from howold.faces import BundledDetector, detail
 from howold.media import Picture, open_picture
 from howold.models import OnnxModel
-from howold.parallel import map_in_order
+from tools.weights.copies import predict_copies
 
 _BAND_CENTRES = [1.0, 7.5, 16.0, 24.5, 34.5, 44.5, 54.5, 64.5, 74.5]
 _FEWEST_IN_BAND = 50
@@ -24,37 +25,25 @@ _FEWEST_IN_BAND = 50
 OTHER_SOURCES_MARGIN = 1.15
 
 
-@dataclass(frozen=True)
-class _Reading:
-    sample: Sample
-    real: Distribution
-    apparent: Distribution
-    detail: float
-
-
 def fit_calibration(model: OnnxModel, datasets: Sequence[DataSet]) -> dict[str, Calibration]:
-    """Reads each photo as it is, shrunk and blurred, through the real pipeline, and fits both kinds of age."""
-    detector = BundledDetector()
-    photos = [(dataset.source(sample), sample) for dataset in datasets for sample in dataset.samples]
+    """Fits both kinds of age to an uncalibrated model's answers for each photo: as it is, shrunk, and blurred."""
 
-    def read(seed: int) -> list[_Reading]:
-        path, sample = photos[seed]
-        picture = open_picture(path)
-        face = main_face(detector.detect(picture), picture)
-        copies = _degraded(picture.whole(), face.size, np.random.default_rng(seed)) if face else []
-        views = [(picture, face), *((copy, main_face(detector.detect(copy), copy)) for copy in copies)]
-        crops = [model.view.crop(picture, face.landmarks) for picture, face in views if face]
-        answers = zip(map(model.uncalibrated, crops), map(detail, crops), strict=True)
-        return [_Reading(sample, answer.real, answer.apparent, sharpness) for answer, sharpness in answers]  # type: ignore[arg-type]
+    def copies(photo: Portrait, seed: int) -> list[Picture]:
+        picture, face = photo.picture(), photo.face()
+        return [picture, *_degraded(picture.whole(), face.size, np.random.default_rng(seed))] if face else []
 
-    readings = [reading for group in map_in_order(read, range(len(photos))) for reading in group]
-    real = [(r.real, r.detail, r.sample.age) for r in readings if r.sample.age is not None]
-    apparent = [(r.apparent, r.detail, r.sample.apparent_age) for r in readings if r.sample.apparent_age]
-    return {"real": fit_widening(real), "apparent": fit_widening(apparent)}
+    readings: dict[str, list[tuple[Distribution, float, float]]] = {kind: [] for kind in TARGETS}
+    for portrait, prediction in chain.from_iterable(predict_copies(model, datasets, BundledDetector(), copies)):
+        if prediction.answer and (crop := portrait.crop(model.view)):
+            for kind in TARGETS:
+                estimate, label = prediction.answer.estimate(kind), prediction.sample.label(kind)
+                if isinstance(estimate, Distribution) and label is not None:
+                    readings[kind].append((estimate, detail(crop), label))
+    return {kind: fit_widening(readings[kind]) for kind in TARGETS}
 
 
 def fit_widening(readings: Sequence[tuple[Distribution, float, float]]) -> Calibration:
-    """The widening under which intervals hold in every band of predicted age, from (answer, detail, true age).
+    """Fits how much to widen the intervals in each band of predicted age, from (answer, sharpness, true age).
 
     It never narrows, and it leaves the median alone: a source's bias says nothing of the next source's.
     """
@@ -79,7 +68,7 @@ def fit_widening(readings: Sequence[tuple[Distribution, float, float]]) -> Calib
 
 
 def _degraded(image: Image.Image, face_size: float, rng: np.random.Generator) -> list[Picture]:
-    """A copy whose face is 12 to 80 px, and one out of focus and noisy, both saved as a camera would."""
+    """Returns two JPEG copies: one whose face is 12 to 80 px, and one that is blurred and noisy."""
 
     def log_uniform(low: float, high: float) -> float:
         return math.exp(rng.uniform(math.log(low), math.log(high)))
