@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from benchmarks.tables import table
 from howold import Estimator
 from howold.ages import LEVEL
+from howold.ages.student_t import critical_value
 from howold.datasets import read_dataset
 from howold.studies.compare import Difference, Verdict, noise
 from howold.studies.compare.gap import age_gaps
 from howold.studies.compare.person import compare_ages
-from howold.studies.compare.student import critical_value
 from howold.studies.compare.study import STUDY_LEVEL, against_control, group_changes
 
 Ages = NDArray[np.float64]

@@ -5,21 +5,22 @@ import shutil
 
 import numpy as np
 import pytest
-from conftest import COLLINS, HOPPER, ROCKET, head, run
+from conftest import COLLINS, HOPPER, ROCKET, grey, head, run
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from scipy import stats
 
+import howold
 from howold import Box, Face, Result
 from howold.ages import Answer, Point, Status
+from howold.ages.student_t import critical_value, two_sided_p
 from howold.errors import DataError
 from howold.studies.compare import Design, Subject, Verdict, compare, compare_faces, from_paths, from_table
 from howold.studies.compare.chart import chart
 from howold.studies.compare.gap import age_gaps
 from howold.studies.compare.noise import Noise
 from howold.studies.compare.person import compare_ages
-from howold.studies.compare.student import critical_value
 from howold.studies.compare.study import against_control, group_changes
 
 sides = st.lists(st.floats(0, 100), min_size=1, max_size=5)
@@ -49,6 +50,7 @@ def table(folder, text, **options):
 @given(st.floats(0.01, 0.9999), st.floats(0, 6).map(lambda power: 10**power))
 def test_students_t_matches_scipy(level, freedom):
     assert critical_value(level, freedom) == pytest.approx(stats.t.ppf((1 + level) / 2, freedom), rel=2e-3)
+    assert two_sided_p(stats.t.ppf((1 + level) / 2, freedom), freedom) == pytest.approx(1 - level, rel=2e-3)
 
 
 @given(sides, sides, st.booleans())
@@ -253,6 +255,46 @@ def test_a_study_from_folders_with_a_control(tmp_path):
     assert {row["person"] for row in rows} == {"", "'=1+1", "p2", "p3"}
     assert [row["status"] for row in rows if row["file"]] == ["several_faces", "unpaired"]
     assert done.returncode == 0 and "p3.jpg: it shows 2 faces" in done.stderr
+
+
+def by_brightness(*sides, **options):
+    """Compares with a model that reads `grey(age)` as that age."""
+    options |= {"model": lambda face: face.getpixel((112, 112))[0] / 2, "detector": lambda image: [(0, 0, 32, 32)]}
+    return howold.compare(*sides, **options)
+
+
+def test_the_function_takes_pictures_in_memory(tmp_path):
+    found = by_brightness(grey(50), [np.asarray(grey(30)), grey(32), b""], level="80%", chart=tmp_path / "c.svg")
+    assert (found.change.change, found.change.verdict, found.level) == (-19, "younger", 0.8)
+    assert [photo.file for photo in found.left_out] == ["after[2]"] and (tmp_path / "c.svg").exists()
+    assert {type(value) for record in found.to_records() for value in record.values()} <= {str, int, float, type(None)}
+    assert "19.0 years younger" in repr(found) and "19.0 years younger" in found._repr_html_()
+
+
+def test_lists_and_a_data_frame_give_the_same_study():
+    pandas = pytest.importorskip("pandas")
+    before, after = [grey(age) for age in (50, 60, 40, 45)], [grey(age) for age in (40, 48, 41, 44)]
+    lists = by_brightness(before[:2], after[:2], control=(before[2:], after[2:]))
+    groups = ["treated"] * 2 + ["control"] * 2
+    frame = by_brightness(table=pandas.DataFrame({"before": before, "after": after, "group": groups}))
+    assert lists.against_control == frame.against_control and frame.against_control["treated"].change == -11
+    assert by_brightness(before, after, study=True).change.change == -5.5
+
+
+@pytest.mark.parametrize(
+    ("sides", "options", "cause"),
+    [
+        (([HOPPER], [HOPPER, COLLINS]), {"study": True}, "1 and 2 photos"),
+        ((HOPPER, "missing.jpg"), {}, "missing.jpg does not exist"),
+        ((HOPPER, HOPPER), {"level": "150%"}, "level must be"),
+        ((HOPPER, HOPPER), {"chart": "chart.gif"}, "must end in"),
+        ((HOPPER, HOPPER), {"by": "smoker"}, "need a --table"),
+        ((HOPPER, HOPPER), {"table": "trial.csv"}, "the two folders"),
+    ],
+)
+def test_a_wrong_call_is_refused(sides, options, cause):
+    with pytest.raises(DataError, match=cause):
+        howold.compare(*sides, **options)
 
 
 def test_the_verdict_in_words_and_the_exit_statuses():

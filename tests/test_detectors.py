@@ -1,7 +1,5 @@
 import os
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -171,20 +169,31 @@ def test_real_yunet_files_find_crops_portraits_sideways_faces_and_groups(hopper)
         assert run("estimate", COLLINS, "--detector", file).stdout.count("eileen") == 1
 
 
-def test_the_bundled_weights_are_not_loaded_with_a_users_detector_or_landmarks():
-    script = f"""
-import howold, howold.network as network
-from howold.faces import Detection
+def test_the_bundled_weights_are_not_loaded_with_a_users_detector_or_landmarks(monkeypatch, hopper, tmp_path):
+    av, testclient = pytest.importorskip("av"), pytest.importorskip("fastapi.testclient")
+    from howold.server.app import create_app
 
-real = network._open_session
-def spy(file, *arguments, **options):
-    assert "detector" not in file.name
-    return real(file, *arguments, **options)
-network._open_session = spy
+    with av.open(clip := tmp_path / "clip.mp4", "w") as container:
+        stream = container.add_stream("mpeg4", 3, width=hopper.width, height=hopper.height)
+        for frame in [av.VideoFrame.from_image(hopper) for _ in range(3)] + [None]:
+            container.mux(stream.encode(frame))
+    monkeypatch.setattr("howold.faces.bundled.bundled", lambda *_: pytest.fail("the bundled detector was loaded"))
+    own = WithLandmarks()
+    assert howold.check(HOPPER, 18, boxes=[BOX], landmarks=[POINTS])
+    assert howold.check(HOPPER, 18, detector=own, boxes=[BOX])
+    assert howold.check(clip, 18, detector=own)
+    assert howold.compare(HOPPER, HOPPER, detector=own).change.change == 0
+    assert howold.explain(HOPPER, detector=own, grid=2).effects
 
-photo, own = {str(HOPPER)!r}, lambda image: [Detection({BOX}, {POINTS})]
-assert howold.check(photo, 18, boxes=[{BOX}], landmarks=[{POINTS}])
-assert howold.check(photo, 18, detector=own)
-assert howold.check(photo, 18, detector=own, boxes=[{BOX}])
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
+    client = testclient.TestClient(create_app(howold.load_model(), detector=own), "http://localhost")
+    photo = HOPPER.read_bytes()
+    assert client.get("/v1/about").json()["detector_terms"] == "anyone."
+    assert client.post("/v1/estimate", files={"file": photo}).json()["faces"]
+    assert client.post("/v1/compare", files={"before": photo, "after": photo}).json()["change"] == 0
+    for upload in (photo, clip.read_bytes()):
+        assert client.post("/v1/check?over=18", files={"file": upload}).json()["decision"] == "over"
+
+
+def test_help_lists_a_commands_own_options_before_the_models():
+    own, models = run("explain", "--help").stdout.split("Model options:")
+    assert "--detector" in own and "--help" in own and "--max-cost" not in own and "--max-cost" in models

@@ -3,17 +3,17 @@ import threading
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from conftest import COLLINS, HOPPER, ROCKET, ROOT, head, run
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from howold import PictureError, estimate, load_model
+from howold import DataError, PictureError, estimate, load_model
 from howold.ages import Answer, Point, Status
 from howold.cli.explain import explain as command
 from howold.faces import Framing
 from howold.models import Model
+from howold.progress import logger
 from howold.studies.explain import draw_explanation, explain
 from howold.studies.explain.explanation import count_calls
 from howold.studies.explain.regions import GRIDS, hidden, regions
@@ -109,20 +109,29 @@ def test_no_face_gets_no_map(tmp_path):
     assert "no face was found" in done.stderr
 
 
-def test_a_paid_model_has_its_calls_stated_first(tmp_path, monkeypatch):
+def test_a_paid_model_has_its_calls_stated_first(caplog, monkeypatch):
     class Paid(EyeReader):
         is_paid = True
 
         def answer(self, crop):
-            print("a call")
+            assert "This makes up to 10 calls" in caplog.text
             return super().answer(crop)
 
-    model = Paid()
-    monkeypatch.setattr("howold.cli.explain.load_model", lambda name, **settings: model)
-    monkeypatch.chdir(tmp_path)
-    done = CliRunner().invoke(command, [str(HOPPER), "--grid", "3"])
-    assert done.output.startswith(f"This makes up to {model.calls} calls") and done.exit_code == 0
-    assert (tmp_path / "grace_hopper-explained.png").exists()
+    monkeypatch.setattr(logger, "propagate", True)
+    with caplog.at_level("INFO", "howold"):
+        explain(HOPPER, model := Paid(), grid=3)
+    assert model.calls == 10
+
+
+def test_the_function_takes_any_model_and_detector_and_shows_its_picture(tmp_path, hopper):
+    options = {"detector": lambda image: [(170, 100, 190, 230)], "grid": "2", "output": tmp_path / "map.jpg"}
+    found = explain(hopper, lambda face: float(np.mean(face)) / 4, **options)
+    assert found.face.box == (170, 100, 190, 230) and Image.open(tmp_path / "map.jpg").format == "JPEG"
+    assert [record["effect"] for record in found.to_records()] == [round(e, 2) for e in found.effects.values()]
+    assert "data:image/jpeg" in found._repr_html_() and repr(found).startswith("Explanation('Real age")
+    for wrong in ({"output": "map.gif"}, {"grid": 2.5}, {"grid": 99}, {"target": "both"}):
+        with pytest.raises(DataError):
+            explain(hopper, **wrong)
 
 
 def test_its_own_options_are_documented():

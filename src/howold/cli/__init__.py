@@ -9,6 +9,7 @@ from typing import Any
 import click
 from PIL import Image
 
+from howold.cli.sections import SectionedCommand
 from howold.cli.text import print_notes
 from howold.errors import HowoldError, StoppedError
 from howold.media.formats import MAX_PIXELS
@@ -37,7 +38,9 @@ class _Commands(click.Group):
         return _NAMES
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f"howold.cli.{cmd_name}"), cmd_name) if cmd_name in _NAMES else None
+        if cmd_name not in _NAMES:
+            return None
+        return SectionedCommand.of(getattr(import_module(f"howold.cli.{cmd_name}"), cmd_name))
 
     def main(self, *arguments: Any, **options: Any) -> Any:
         """A failure of the system, such as a full disk, gets a message wherever it strikes: even in `--help`."""

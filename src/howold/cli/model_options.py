@@ -1,18 +1,24 @@
 """The options that say how a model is reached and asked, the same in every command. They become `Settings`."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from howold.cli.sections import SectionOption
 from howold.models import DEFAULT, Settings
 from howold.network import DEVICES
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-MODEL_HELP = "default, a model file, or BACKEND:NAME as `howold models` lists them."
-PROMPT_HELP = "A built-in prompt's name, @FILE or the words themselves."
+MODEL_HELP = "Model to use: default, a model file, or BACKEND:NAME as `howold models` lists them."
+PROMPT_HELP = "Prompt for a language model: a built-in prompt's name, @FILE, or the text itself."
+
+_any_model = partial(click.option, cls=SectionOption, section="Model options")
+_language = partial(click.option, cls=SectionOption, section="Language model options")
+_hosted = partial(click.option, cls=SectionOption, section="Hosted model options (openai: and anthropic:)")
 
 
 def price(text: str) -> tuple[float, ...]:  # Click shows this name in the help
@@ -20,28 +26,47 @@ def price(text: str) -> tuple[float, ...]:  # Click shows this name in the help
 
 
 _SHARED = [
-    click.option("--device", type=click.Choice(DEVICES), help="By default the CPU; for hf: and siglip:, the best."),
-    click.option("--dtype", type=click.Choice(["float32", "bfloat16", "float16"]), help="For hf: and siglip:."),
-    click.option("--batch-size", type=int, help="Pictures that hf: and siglip: take at once."),
-    click.option("--preprocessing", metavar="JSON|FILE", help="How a plain ONNX file is fed; see docs/models.md."),
-    click.option("--base-url", metavar="URL", help="A compatible server, such as http://localhost:8080/v1."),
-    click.option("--api-key-env", metavar="NAME", help="The environment variable that holds that server's key."),
-    click.option("--max-tokens", type=int, help="The longest reply, reasoning included."),
-    click.option("--reasoning-effort", metavar="LEVEL", help="As the provider names it, such as low."),
-    click.option("--detail", type=click.Choice(["low", "high", "original", "auto"]), help="Of the picture."),
-    click.option("--temperature", type=float, help="By default 0, where the model allows it."),
-    click.option("--logprobs", is_flag=True, help="Read a distribution over ages from the tokens' chances."),
-    click.option("--concurrency", default=Settings.concurrency, help="Calls to a server at once."),
-    click.option("--rate", type=float, help="The most calls to a server in a minute."),
-    click.option("--timeout", type=float, default=Settings.timeout, help="Seconds to wait for a reply."),
-    click.option("--retries", default=Settings.retries, help="Further tries after a passing fault."),
-    click.option("--max-cost", type=float, metavar="DOLLARS", help="Stop before spending more."),
-    click.option("--price", type=price, metavar="IN,OUT", help="Dollars a million tokens; by default the list price."),
+    _any_model(
+        "--device",
+        type=click.Choice(DEVICES),
+        help="Device to run the model on. By default the CPU, or for hf: and siglip: models the fastest available.",
+    ),
+    _any_model(
+        "--dtype", type=click.Choice(["float32", "bfloat16", "float16"]), help="Precision of hf: and siglip: models."
+    ),
+    _any_model("--batch-size", type=int, help="Number of faces in a batch, for hf: and siglip: models."),
+    _any_model(
+        "--preprocessing",
+        metavar="JSON|FILE",
+        help="Input size, normalisation and layout of a plain ONNX file; see docs/models.md.",
+    ),
+    _language("--max-tokens", type=int, help="Maximum number of tokens in a reply, reasoning included."),
+    _language("--reasoning-effort", metavar="LEVEL", help="Reasoning effort, as the provider names it, such as low."),
+    _language("--temperature", type=float, help="Sampling temperature. By default 0, where the model allows it."),
+    _language("--logprobs", is_flag=True, help="Build a distribution over ages from the reply's token probabilities."),
+    _hosted("--base-url", metavar="URL", help="URL of a compatible server, such as http://localhost:8080/v1."),
+    _hosted("--api-key-env", metavar="NAME", help="Environment variable that holds the API key for that server."),
+    _hosted("--detail", type=click.Choice(["low", "high", "original", "auto"]), help="OpenAI's image detail setting."),
+    _hosted("--concurrency", default=Settings.concurrency, help="Maximum number of simultaneous requests."),
+    _hosted("--rate", type=float, help="Maximum number of requests a minute."),
+    _hosted("--timeout", type=float, default=Settings.timeout, help="Seconds to wait for a reply."),
+    _hosted("--retries", default=Settings.retries, help="Number of retries after a temporary failure."),
+    _hosted("--max-cost", type=float, metavar="DOLLARS", help="Stop before spending more than this."),
+    _hosted(
+        "--price",
+        type=price,
+        metavar="IN,OUT",
+        help="US dollars for a million input and output tokens. By default the provider's list price.",
+    ),
 ]
 _FOR_ONE_MODEL = [
-    click.option("-m", "--model", default=DEFAULT, help=MODEL_HELP),
-    click.option("--prompt", default=Settings.prompt, help=PROMPT_HELP),
-    click.option("--store", type=click.Path(dir_okay=False, path_type=Path), help="Keep replies in this file."),
+    _any_model("-m", "--model", default=DEFAULT, help=MODEL_HELP),
+    _language("--prompt", default=Settings.prompt, help=PROMPT_HELP),
+    _language(
+        "--store",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Cache replies in this file, so that no face is asked about twice.",
+    ),
 ]
 
 
@@ -52,7 +77,7 @@ def model_options(command: Command) -> Command:
 
 
 def one_model_options(command: Command) -> Command:
-    """What these give can go as it is to `Estimator`."""
+    """Adds the options of a command with one model. Their values are keywords of `Estimator`."""
     command = model_options(command)
     for option in reversed(_FOR_ONE_MODEL):
         command = option(command)

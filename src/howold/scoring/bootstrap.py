@@ -3,12 +3,12 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from howold.ages.student_t import two_sided_p
 from howold.scoring.metrics import Array
 
 Key = TypeVar("Key", bound=Hashable)
@@ -78,10 +78,7 @@ def p_value(draws: Array, people: int) -> float:
     if people < _FEWEST_PEOPLE or draws[0] == 0:
         return 1.0
     error = float(np.nanstd(draws[1:])) * math.sqrt(people / (people - 1))
-    t = abs(draws[0]) / max(error, 1e-12)
-    freedom = people - 1  # Wallace's approximation of Student's t, which matters when people are few
-    z = math.sqrt(freedom * math.log1p(t**2 / freedom)) * (8 * freedom + 1) / (8 * freedom + 3)
-    return 2 * NormalDist().cdf(-z)
+    return two_sided_p(draws[0] / max(error, 1e-12), people - 1)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -9,9 +9,11 @@ from typing import Any
 from starlette.datastructures import UploadFile
 
 from howold.errors import DataError, PictureError
+from howold.faces import FaceFinder
 from howold.media import Picture, open_picture
+from howold.media.formats import UnknownFormatError
 from howold.models import Model
-from howold.pipeline import Estimator, Face, Result
+from howold.pipeline import Check, Estimator, Face, Result
 from howold.pipeline.rows import CheckLayout, RowLayout, rounded
 from howold.server.clips import box_time, deciding_time, frame_at, read_clip
 from howold.server.limits import Limits
@@ -23,9 +25,10 @@ _PREVIEW_SIDE, _PREVIEW_QUALITY = 1280, 85
 _CLIP_FORMATS = "MP4, MOV, WebM, MKV, AVI, MPEG, WMV, FLV, Ogg"
 
 
-def estimated(upload: UploadFile, options: EstimateOptions, model: Model) -> Estimated:
+def estimated(upload: UploadFile, options: EstimateOptions, detector: FaceFinder, model: Model) -> Estimated:
     estimator = Estimator(
         model,
+        detector=detector,
         thorough=options.thorough or bool(options.over),  # or the rows would not tell of every face
         **options.model_dump(include={"level", "cropped", "min_size", "min_score"}),
     )
@@ -33,43 +36,47 @@ def estimated(upload: UploadFile, options: EstimateOptions, model: Model) -> Est
     return _judge(upload, estimator, layout, options.preview)[1]
 
 
-def checked(upload: UploadFile, options: CheckOptions, model: Model) -> Checked:
+def checked(upload: UploadFile, options: CheckOptions, detector: FaceFinder, model: Model) -> Checked:
     try:
         picture = open_picture(upload.file)
-    except PictureError as error:
-        if str(error).startswith("not a picture"):
-            raise PictureError(f"{error}, nor a clip ({_CLIP_FORMATS})") from error
-        raise
-    result = Estimator(model, level=options.level, min_size=options.min_size, thorough=True).estimate(picture)
-    return _check(upload, result, picture, options)
+    except UnknownFormatError as error:
+        raise PictureError(f"{error}, nor a clip ({_CLIP_FORMATS})") from error
+    result = Estimator(
+        model, detector=detector, level=options.level, min_size=options.min_size, thorough=True
+    ).estimate(picture)
+    return _response(upload, result.check(options.over, options.false_accept_rate), picture, options)
 
 
-def checked_clip(upload: UploadFile, options: CheckOptions, limits: Limits, model: Model, stop: Event) -> Checked:
-    result, first = read_clip(upload, options, limits, model, stop)
-    if not options.preview:
-        return _check(upload, result, first, options)
-    time = deciding_time(result.check(options.over, options.false_accept_rate))
-    if time and (frame := frame_at(upload, time, stop)):
-        return _check(upload, result, frame, options, time)
-    return _check(upload, result, first, options, 0)
-
-
-def _check(
-    upload: UploadFile, result: Result, picture: Picture, options: CheckOptions, preview_time: float | None = None
+def checked_clip(
+    upload: UploadFile, options: CheckOptions, limits: Limits, detector: FaceFinder, model: Model, stop: Event
 ) -> Checked:
-    result.file, over, rate = upload.filename, options.over, options.false_accept_rate
-    (row,) = CheckLayout(over, rate).each_row(result)
+    result, first = read_clip(upload, options, limits, detector, model, stop)
+    check = result.check(options.over, options.false_accept_rate)
+    if not options.preview:
+        return _response(upload, check, first, options)
+    time = deciding_time(check)
+    if time and (frame := frame_at(upload, time, stop)):
+        return _response(upload, check, frame, options, time)
+    return _response(upload, check, first, options, 0)
+
+
+def _response(
+    upload: UploadFile, check: Check, picture: Picture, options: CheckOptions, preview_time: float | None = None
+) -> Checked:
+    result, over, rate = check.faces, options.over, options.false_accept_rate
+    result.file = upload.filename
+    row = CheckLayout(over, rate).row(check)
     faces = RowLayout((over,), rate, options.distribution, video=result.duration is not None).each_row(result)
     # A last row that says "no face" or "error" has no ruling, and is left out.
-    judged = [face | ruling._asdict() for face, ruling in zip(faces, result.check(over, rate).rulings, strict=False)]
+    judged = [face | ruling._asdict() for face, ruling in zip(faces, check.rulings, strict=False)]
     if result.duration is not None:
         judged = [one | {"time": rounded(box_time(face), 3)} for one, face in zip(judged, result, strict=True)]
     details = {"judged": judged, "duration": rounded(result.duration, 3), "preview_time": rounded(preview_time, 3)}
     return Checked.model_validate(row | details | _scanned(result, picture, options.preview))
 
 
-def compared(sides: Files, options: Options, model: Model) -> Compared:
-    estimator = Estimator(model, level=options.level)
+def compared(sides: Files, options: Options, detector: FaceFinder, model: Model) -> Compared:
+    estimator = Estimator(model, detector=detector, level=options.level)
     faces: dict[str, list[Face]] = {side: [] for side in sides}
     pictures: dict[str, list[Estimated]] = {side: [] for side in sides}
     for side, uploads in sides.items():

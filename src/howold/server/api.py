@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request
 from starlette.exceptions import HTTPException
 
+from howold.faces import FaceFinder
 from howold.models import Model
-from howold.network import bundled
 from howold.server.answers import checked, checked_clip, compared, estimated
 from howold.server.limits import Limits
 from howold.server.schemas import About, Checked, CheckOptions, Compared, Estimated, EstimateOptions, Options, Problem
@@ -23,13 +23,13 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 }
 
 
-def api(model: Model, name: str, limits: Limits) -> APIRouter:
+def api(model: Model, detector: FaceFinder, name: str, limits: Limits) -> APIRouter:
     router = APIRouter(prefix="/v1", responses=_REFUSALS)
     uploads, workers = Uploads(limits), Workers(model, limits)
     about = About(
         model=name,
         terms=model.terms,
-        detector_terms=bundled("detector", model.detector_device).result().card["terms"],
+        detector_terms=detector.terms,
         sends_faces=model.is_paid,
         max_upload_bytes=limits.upload_bytes,
     )
@@ -38,7 +38,7 @@ def api(model: Model, name: str, limits: Limits) -> APIRouter:
     async def estimate(request: Request, options: Annotated[EstimateOptions, Query()]) -> Estimated:
         """The age of every face in a picture."""
         async with uploads.read(request, ["file"], most_each=1) as files:
-            return await workers.run(request, files["file"], partial(estimated, files["file"][0], options))
+            return await workers.run(request, files["file"], partial(estimated, files["file"][0], options, detector))
 
     @router.post("/check", openapi_extra=_form(file=_PICTURE))
     async def check(request: Request, options: Annotated[CheckOptions, Query()]) -> Checked:
@@ -47,14 +47,16 @@ def api(model: Model, name: str, limits: Limits) -> APIRouter:
             raise HTTPException(422, "over: a check takes one age limit")
         async with uploads.read(request, ["file"], most_each=1) as files:
             (upload,) = files["file"]
-            jobs = partial(checked, upload, options), partial(checked_clip, upload, options, limits)
+            jobs = partial(checked, upload, options, detector), partial(checked_clip, upload, options, limits, detector)
             return await workers.run(request, [upload], *jobs)
 
     @router.post("/compare", openapi_extra=_form(**{side: {"type": "array", "items": _PICTURE} for side in _SIDES}))
     async def compare(request: Request, options: Annotated[Options, Query()]) -> Compared:
         """The change in one person's apparent age. Each picture must show one face."""
         async with uploads.read(request, _SIDES, _MOST_EACH_SIDE) as sides:
-            return await workers.run(request, sides["before"] + sides["after"], partial(compared, sides, options))
+            return await workers.run(
+                request, sides["before"] + sides["after"], partial(compared, sides, options, detector)
+            )
 
     @router.get("/about")
     async def about_server() -> About:

@@ -12,6 +12,7 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 
 from howold import __version__
+from howold.faces import DetectorLike, load_detector
 from howold.models import DEFAULT, Model
 from howold.server.access import Guard, check_token
 from howold.server.api import api
@@ -22,8 +23,16 @@ _PAGE = Path(__file__).parent / "page"
 _NO_TELEMETRY = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
 
 
-def create_app(model: Model, name: str = DEFAULT, token: str | None = None, limits: Limits | None = None) -> FastAPI:
-    """`name` is what the page calls the model. With no `token`, only callers on this machine are answered."""
+def create_app(
+    model: Model,
+    name: str = DEFAULT,
+    token: str | None = None,
+    limits: Limits | None = None,
+    *,
+    detector: DetectorLike = None,
+) -> FastAPI:
+    """Returns the application. Its page calls the model `name`. With no `token`, it answers only this machine."""
+    finder = load_detector(detector, device=model.detector_device)
     if token is not None:
         check_token(token)
 
@@ -43,7 +52,7 @@ def create_app(model: Model, name: str = DEFAULT, token: str | None = None, limi
     )
     app.add_middleware(Guard, token=token)
     authorize_button = [Depends(HTTPBearer(auto_error=False))] if token else []  # for /docs; `Guard` does the checking
-    app.include_router(api(model, name, limits or Limits()), dependencies=authorize_button)
+    app.include_router(api(model, finder, name, limits or Limits()), dependencies=authorize_button)
 
     @app.get("/health")
     async def health() -> dict[str, str]:

@@ -7,6 +7,7 @@ from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 
 from howold.errors import HowoldError, needs_extra
+from howold.faces import FaceFinder
 from howold.media import Picture
 from howold.media.formats import START_BYTES, starts_as_video
 from howold.models import Model
@@ -18,15 +19,15 @@ from howold.server.schemas import CheckOptions
 
 
 def is_clip(upload: UploadFile) -> bool:
-    """By its content or, if that is no picture's, by its suffix."""
+    """Returns whether the upload is a video, judging by its content, or else by its suffix."""
     upload.file.seek(0)
     return starts_as_video(upload.file.read(START_BYTES), upload.filename or "")
 
 
 def read_clip(
-    upload: UploadFile, options: CheckOptions, limits: Limits, model: Model, stop: Event
+    upload: UploadFile, options: CheckOptions, limits: Limits, detector: FaceFinder, model: Model, stop: Event
 ) -> tuple[Result, Picture]:
-    """Its people, and its first frame."""
+    """Returns the clip's people, and its first frame."""
     try:
         with needs_extra("video"):
             from howold.media.video import open_video
@@ -38,19 +39,21 @@ def read_clip(
     if first.width * first.height > limits.pixels:
         size = f"{first.width}x{first.height}"
         raise HTTPException(422, f"frames of {size} pixels are over the limit of {limits.pixels / MEGA:g} megapixels")
-    estimator = Estimator(model, level=options.level, min_size=options.min_size, thorough=True, fps=options.fps)
+    estimator = Estimator(
+        model, detector=detector, level=options.level, min_size=options.min_size, thorough=True, fps=options.fps
+    )
     return estimator.estimate_video(upload.file, stop=stop), first
 
 
 def box_time(face: Face) -> float | None:
-    """The second at which a clip's face was in its box."""
+    """Returns the second at which a clip's face was in its box."""
     if not isinstance(face, Person):
         return None
     return max(face.sightings, key=lambda sighting: sighting.box == face.box).time
 
 
 def deciding_time(check: Check) -> float | None:
-    """When a face that explains the decision can be seen, if any does."""
+    """Returns the time at which a face that explains the decision can be seen, if any does."""
     rulings = zip(check.faces, check.rulings, strict=True)
     times = [box_time(face) for face, ruling in rulings if ruling.decision == check.decision]
     return next(iter(times + [face.time for face in check.faces.skipped]), None)

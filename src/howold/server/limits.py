@@ -10,9 +10,9 @@ MEGA = 10**6
 @dataclass(frozen=True)
 class Limits:
     upload_bytes: int = 64 * MEGA
-    """In one request. A 200-megapixel JPEG takes about 40 MB."""
+    """The maximum size of one request. A 200-megapixel JPEG takes about 40 MB."""
     uploads_held: int = 16
-    """All the requests in hand may together hold as much as this many of the largest."""
+    """All pending requests together may hold this many times `upload_bytes`."""
     pixels: int = MAX_PIXELS
     large_pixels: int = 26 * MEGA
     """Larger pictures take turns, since each may need 10 bytes a pixel."""

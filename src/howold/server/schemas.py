@@ -24,7 +24,7 @@ class Options(_Schema):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     level: Annotated[float, Field(gt=0, lt=1), BeforeValidator(read_share)] = LEVEL
-    """The chance that an interval holds the truth, as 0.9 or 90%."""
+    """The confidence level of intervals, as 0.9 or 90%."""
     preview: bool = False
     """Add an upright JPEG of the picture, which any browser can show."""
 
@@ -33,20 +33,20 @@ class _ScanOptions(Options):
     false_accept_rate: Annotated[float, Field(gt=0, lt=0.5), BeforeValidator(read_share)] = FALSE_ACCEPT_RATE
     """At most this share of people in the five years under the limit are called over it, and vice versa."""
     distribution: bool = False
-    """Add the chance of each age from 0 to 100."""
+    """Add the probability of each age from 0 to 100."""
     min_size: int = Field(MIN_SIZE, ge=0)
     """Smaller faces are counted, not judged."""
 
 
 class EstimateOptions(_ScanOptions):
     over: list[_AgeLimit] = Field([], max_length=AGE_COUNT)
-    """Add each face's `over_AGE`, the chance of being this old or older, and `decision_AGE`. May be repeated."""
+    """Add each face's `over_AGE`, the probability of being this old or older, and `decision_AGE`. May be repeated."""
     thorough: bool = False
     """Also search for faces that are small for their picture, or unclear. Always so with `over`."""
     cropped: bool = False
     """The picture is one face, even if the detector sees none."""
     min_score: float = Field(MIN_SCORE, ge=0, lt=1)
-    """The least confidence that counts as a face."""
+    """The lowest detector confidence that counts as a face."""
 
 
 class CheckOptions(_ScanOptions):
@@ -62,7 +62,7 @@ class SkippedFace(_Schema):
     width: int
     height: int
     cause: Skip
-    """`small`: too small to judge. `suspected`: too unclear to judge. `other`: beside a `cropped` picture's subject."""
+    """`small`: too small to judge. `suspected`: too unclear to judge. `other`: not a `cropped` picture's main face."""
     time: float | None
     """In a clip, the second at which the face was in that box; null for a picture."""
 
@@ -75,7 +75,7 @@ class Scanned(_Schema):
     unread: str | None
     """What else the file holds that was not read, such as "a motion photo's clip"."""
     width: int
-    """Of the upright picture, in which the boxes lie."""
+    """The width of the upright picture, in which the boxes lie."""
     height: int
     preview: str | None
     """A data URL, if it was asked for. Of a clip, it shows the frame at `preview_time`."""
@@ -139,9 +139,9 @@ class Compared(_Schema):
 class About(_Schema):
     model: str
     terms: str | None
-    """Of the model's weights, if it states them."""
+    """Who may use the model."""
     detector_terms: str
-    """Of the bundled face detector, which every model uses."""
+    """Who may use the face detector."""
     sends_faces: bool
     """Whether faces go to another server, at a cost."""
     max_upload_bytes: int

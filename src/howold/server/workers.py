@@ -25,14 +25,14 @@ Outcome = TypeVar("Outcome")
 
 
 class Workers:
-    """Three lanes, so that clips and very large pictures neither add up in memory nor hold up the rest."""
+    """Three queues, so that clips and very large pictures neither add up in memory nor hold up the rest."""
 
     def __init__(self, model: Model, limits: Limits) -> None:
         self._model, self._limits = model, limits
         threads = max(usable_cores(), model.concurrency or 1)
         self._turns = threading.Semaphore(model.concurrency or threads)
-        self._ordinary, self._large = _Lane(threads, limits.waiting), _Lane(1, limits.waiting)
-        self._clips = _Lane(1, limits.clips_waiting)
+        self._ordinary, self._large = _Queue(threads, limits.waiting), _Queue(1, limits.waiting)
+        self._clips = _Queue(1, limits.clips_waiting)
 
     async def run(
         self,
@@ -48,7 +48,7 @@ class Workers:
         gone = threading.Event()
 
         def work() -> Outcome:
-            return job(self._lend(gone))
+            return job(self._model_for_request(gone))
 
         def work_if_ordinary() -> Outcome:
             if clip_job and any(map(is_clip, uploads)):
@@ -65,8 +65,8 @@ class Workers:
             assert clip_job
             return await self._clips.run(partial(self._within_time, clip_job, gone), request, gone)
 
-    def _lend(self, gone: threading.Event) -> Model:
-        return _LentModel(self._model, self._turns, gone, crowded=self._ordinary.is_crowded)
+    def _model_for_request(self, gone: threading.Event) -> Model:
+        return _RequestModel(self._model, self._turns, gone, crowded=self._ordinary.is_crowded)
 
     def _within_time(self, job: Callable[[Model, threading.Event], Outcome], stop: threading.Event) -> Outcome:
         """Running out of time stops the work just as the client's leaving does."""
@@ -74,7 +74,7 @@ class Workers:
         timer.start()
         try:
             with suppress(ClientDisconnect):
-                outcome = job(self._lend(stop), stop)
+                outcome = job(self._model_for_request(stop), stop)
                 if not stop.is_set():
                     return outcome
         finally:
@@ -90,17 +90,17 @@ class _ClipError(Exception):
     pass
 
 
-class _Lane:
+class _Queue:
     def __init__(self, threads: int, waiting: int) -> None:
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="howold")
-        self._threads, self._most, self._in_hand = threads, threads + waiting, 0
+        self._threads, self._most, self._pending = threads, threads + waiting, 0
 
     @property
     def is_crowded(self) -> bool:
-        return self._in_hand >= self._threads
+        return self._pending >= self._threads
 
     async def run(self, work: Callable[[], Outcome], request: Request, gone: threading.Event) -> Outcome:
-        if self._in_hand >= self._most:
+        if self._pending >= self._most:
             raise busy()
         job = self._pool.submit(work)
 
@@ -110,19 +110,19 @@ class _Lane:
             job.cancel()
 
         watch = asyncio.create_task(drop_when_client_leaves())
-        self._in_hand += 1
+        self._pending += 1
         try:
             return await asyncio.wrap_future(job)
         except asyncio.CancelledError:  # by the watch, or because the server is stopping
             gone.set()
             raise busy() from None
         finally:
-            self._in_hand -= 1
+            self._pending -= 1
             watch.cancel()
 
 
-class _LentModel(Model):
-    """One request's share of the model: it waits its turn, and asks nothing once the client has left."""
+class _RequestModel(Model):
+    """Wraps the model for one request. It limits simultaneous calls, and makes none once the client has left."""
 
     def __init__(self, model: Model, turns: threading.Semaphore, gone: threading.Event, *, crowded: bool) -> None:
         self._model, self._turns, self._gone = model, turns, gone

@@ -33,8 +33,8 @@ function describe({ model, terms, detector_terms: detectorTerms, sends_faces: se
   const own = terms ? `Terms: ${sentence(terms)}` : "Its maker's terms apply.";
   $("#terms").textContent =
     terms === detectorTerms
-      ? `Model: ${model}. Its weights are for ${terms}`
-      : `Model: ${model}. ${own} The face detector's weights are for ${detectorTerms}`;
+      ? `Model: ${model}. Terms of the model and the face detector: ${terms}`
+      : `Model: ${model}. ${own} The face detector's terms: ${detectorTerms}`;
 }
 
 const tabs = [...$("#tabs").children];

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
-from howold.studies.compare.student import critical_value
+from howold.ages.student_t import critical_value
 
 _POWER = 0.8
 
@@ -24,7 +24,7 @@ class Uncertainty(NamedTuple):
 
     @classmethod
     def total(cls, parts: Sequence["Uncertainty"]) -> "Uncertainty":
-        """Of a sum or difference of independent parts, by Welch and Satterthwaite."""
+        """Returns the uncertainty of a sum or difference of independent parts, by Welch and Satterthwaite."""
         variance = sum(part.variance for part in parts)
         doubt = sum(part.variance**2 / part.freedom for part in parts)
         return cls(variance, variance**2 / doubt if doubt else min(part.freedom for part in parts))
@@ -32,7 +32,7 @@ class Uncertainty(NamedTuple):
 
 @dataclass(frozen=True)
 class Difference:
-    """In years; positive is older."""
+    """A difference in years, with its confidence interval. Positive is older."""
 
     change: float
     low: float
@@ -54,11 +54,13 @@ class Difference:
 
 @dataclass(frozen=True)
 class Change(Difference):
+    """A difference between the mean ages `before` and `after`."""
+
     before: float
     after: float
     notes: tuple[str, ...] = ()
 
 
 def shared_level(level: float, claims: int) -> float:
-    """The level at which each of several claims is made, so that all hold together at `level` (Bonferroni)."""
+    """Returns the Bonferroni level for each of several claims, so that all hold together at `level`."""
     return 1 - (1 - level) / max(claims, 1)

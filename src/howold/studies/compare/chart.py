@@ -14,13 +14,13 @@ from howold.report.charts import STYLE
 from howold.studies.compare.change import Difference
 from howold.studies.compare.comparison import Comparison
 from howold.studies.compare.gap import Gaps
-from howold.studies.compare.words import claims
+from howold.studies.compare.summary import claims
 
 _INK = "0.15"
 
 
 def chart(found: Comparison, format_: str) -> bytes:
-    """A PNG, SVG or PDF file, of a comparison that has changes or gaps."""
+    """Returns the bytes of a PNG, SVG or PDF chart of a comparison that has changes or gaps."""
     with matplotlib.rc_context(STYLE):
         panels = bool(found.changes) + bool(found.gaps)
         verdicts = [fill(claim.verdict(found.level), 135) for claim in claims(found)]

@@ -3,17 +3,20 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from howold.datasets import frames
 from howold.datasets.dataset import OLDEST
 from howold.datasets.dates import with_ages_from_dates
 from howold.datasets.file_finder import FileFinder
 from howold.datasets.label_tables import PERSON_HEADINGS, TRUE_AGE_HEADINGS
-from howold.datasets.table import FILE_HEADINGS, Row, Table, given, heading, number, read_table
+from howold.datasets.table import FILE_HEADINGS, Row, Table, TableLike, given, heading, number, read_table
 from howold.errors import DataError
-from howold.media.folders import OnSkip, Unreadable, expand
+from howold.media.folders import OnSkip, Sources, Unreadable, expand, path_of
+from howold.media.sources import Source, detached, is_data_url
 
 EVERYONE, TREATED, CONTROL = "all", "treated", "control"
 
@@ -27,6 +30,7 @@ _COLUMNS = {
     "person": (*PERSON_HEADINGS, "patient", "patient_id", "participant", "participant_id", "id", "name"),
     "group": ("group", "arm", "treatment"),
 }
+_ONE_PERSON = "All the photos are taken to show one person."
 _TABLE_HINT = "A study's table has the columns before and after or, for --by, file and age."
 
 PathLike = str | os.PathLike[str]
@@ -41,18 +45,22 @@ class LeftOut(NamedTuple):
 
 @dataclass
 class Subject:
+    """One person of a comparison, with the names of their photos."""
+
     name: str
     before: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
     group: str = EVERYONE
     true_age: float | None = None
-    """When the `before` photos were taken."""
+    """The age in the `before` photos."""
     category: str | None = None
     """What the table says in the column by which gaps are compared."""
 
 
 @dataclass(frozen=True)
 class Design:
+    """Who is compared, and with which photos."""
+
     subjects: list[Subject]
     control: str | None = None
     """The group against which the others are measured."""
@@ -60,6 +68,8 @@ class Design:
     """The column by which apparent minus true age is compared."""
     left_out: tuple[LeftOut, ...] = ()
     notes: tuple[str, ...] = ()
+    pictures: dict[str, Source] = field(default_factory=dict, repr=False, compare=False)
+    """By name, the photos that are held in memory."""
 
     @property
     def is_paired(self) -> bool:
@@ -67,9 +77,60 @@ class Design:
 
     @property
     def photos(self) -> list[str]:
-        """Those worth showing to a model, once each."""
+        """The names of the photos that are worth showing to a model, once each."""
         wanted = (subject for subject in self.subjects if subject.before and (subject.after or self.by))
         return list(dict.fromkeys(photo for subject in wanted for photo in (*subject.before, *subject.after)))
+
+    @property
+    def sources(self) -> list[Source]:
+        """The path or the picture for each of `photos`."""
+        return [self.pictures.get(name, name) for name in self.photos]
+
+
+def as_path(side: object) -> str | None:
+    return os.fspath(side) if isinstance(side, str | os.PathLike) and not is_data_url(side) else None
+
+
+def from_pictures(
+    before: Sources,
+    after: Sources,
+    *,
+    one_person: bool | None = None,
+    control: tuple[Sources, Sources] | None = None,
+    on_skip: OnSkip | None = None,
+) -> Design:
+    """Returns the design for pictures or lists of them. They show one person, or else are paired by position."""
+    if control and one_person:
+        raise DataError("one person cannot have a control group")
+    pictures: dict[str, Source] = {}
+    left_out = []
+
+    def names(side: str, sources: Sources) -> list[str]:
+        found = []
+        for index, source in enumerate(expand(sources, on_skip)):
+            if isinstance(source, Unreadable):
+                left_out.append(LeftOut(str(source.path), "error", source.cause))
+            else:
+                found.append(path_of(source) or f"{side}[{index}]")
+                pictures[found[-1]] = detached(source)
+        return found
+
+    def pairs(group: str, prefix: str, sides: Iterable[Sources]) -> list[Subject]:
+        if any(map(as_path, sides)):  # the order of a folder says nothing of who is who
+            raise DataError("a study takes folders on all sides, or lists on all sides")
+        first, second = map(names, (f"{prefix}before", f"{prefix}after"), sides)
+        if len(first) != len(second) or left_out:
+            raise DataError(f"lists are paired by position, but these have {len(first)} and {len(second)} photos")
+        return [Subject(str(n), [a], [b], group) for n, (a, b) in enumerate(zip(first, second, strict=True))]
+
+    if control:
+        people = pairs(TREATED, "", (before, after)) + pairs(CONTROL, "control_", control)
+    elif one_person is False:
+        people = pairs(EVERYONE, "", (before, after))
+    else:
+        people = [Subject("", names("before", before), names("after", after))]
+    notes = (_ONE_PERSON,) if len(people) == 1 and len(pictures) > 2 else ()
+    return Design(people, CONTROL if control else None, None, tuple(left_out), notes, pictures)
 
 
 def from_paths(
@@ -80,7 +141,7 @@ def from_paths(
     control: tuple[PathLike, PathLike] | None = None,
     on_skip: OnSkip | None = None,
 ) -> Design:
-    """Each side is a photo or a folder. Folders whose names match are a study, unless `one_person` says otherwise."""
+    """Returns the design for two photos or folders. Matching file names make a study, unless it is `one_person`."""
     people, left_out = _by_name(before, after, TREATED if control else EVERYONE, on_skip)
     paired = sum(bool(subject.before and subject.after) for subject in people)
     if control and one_person:
@@ -96,7 +157,7 @@ def from_paths(
         one_person = paired < 2
     if one_person:
         person = Subject("", [p for s in people for p in s.before], [p for s in people for p in s.after])
-        notes = ["All the photos are taken to show one person."] * (len(person.before + person.after) > 2)
+        notes = [_ONE_PERSON] * (len(person.before + person.after) > 2)
         return Design([person], left_out=tuple(left_out), notes=tuple(notes))
     if not paired:
         raise DataError(f"no name is in both {before} and {after}; name each person's photos alike, or give a --table")
@@ -135,22 +196,30 @@ def _person(photo: Path, folder: Path) -> str:
 
 
 def from_table(
-    path: PathLike,
+    source: TableLike,
     folders: tuple[PathLike, PathLike] | None = None,
     *,
     by: str | None = None,
     control: str | None = None,
     on_skip: OnSkip | None = None,
 ) -> Design:
-    """Photos are named from the table's folder, or from the two `folders`. Raises DataError, by row, for bad ones."""
+    """Returns the design that a table file or data frame lists.
+
+    Its photos are paths from the table's folder or from the two `folders`, or pictures in a data frame's cells.
+
+    Raises:
+        DataError: if a column is missing, or a row cannot be used.
+    """
+    source, pictures = _with_pictures_named(source)
     try:
-        table = read_table(Path(path), _COLUMNS)
+        table = read_table(source, _COLUMNS)
     except DataError as error:
         raise DataError(f"{error}\n{_TABLE_HINT}") from error
     table = with_ages_from_dates(table, "age") if by else table
+    path = table.path
     if ("age" if by else "after") not in table.columns:
         raise DataError(f"{path} has no column named {'age' if by else 'after'}. {_TABLE_HINT}")
-    reader = _RowReader(table, folders or (table.path.parent, table.path.parent), by and _column(table, by))
+    reader = _RowReader(table, folders or (table.path.parent, table.path.parent), by and _column(table, by), pictures)
     table.each(reader.read)
     subjects = list(reader.subjects.values())
 
@@ -167,7 +236,20 @@ def from_table(
         for photo in expand(dict.fromkeys(folders or ()), on_skip)
         if isinstance(photo, str) and Path(photo) not in reader.owners
     )
-    return Design(subjects, next(iter(controls), None), by, tuple(unlisted))
+    return Design(subjects, next(iter(controls), None), by, tuple(unlisted), pictures=pictures)
+
+
+def _with_pictures_named(table: TableLike) -> tuple[TableLike, dict[str, Source]]:
+    """Puts a name such as `after[3]` in each cell of a data frame that holds a picture, and returns the pictures."""
+    if isinstance(table, str | os.PathLike):
+        return table, {}
+    columns, pictures = dict(frames.frame_columns(table)), {}
+    for column, cells in columns.items():
+        for index, cell in enumerate(cells if frames.holds_pictures(cells) else ()):
+            if cell is not None:
+                cells[index] = f"{column}[{index}]"
+                pictures[cells[index]] = frames.picture_in(cell)
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)], pictures
 
 
 def _label_key(text: str) -> str:
@@ -223,7 +305,7 @@ class _RowReader:
                     photos.append(str(photo))
 
     def _label(self, row: Row, column: str) -> str:
-        """As first spelt, so that Control and control are one group. None and NA can be names of groups."""
+        """Returns the label as first spelt, so that Control and control are one group. None and NA can name groups."""
         if not (text := row.get(column)):
             raise ValueError(f"its {column} is missing")
         return self._spellings.setdefault(_label_key(text), text)

@@ -26,7 +26,7 @@ class Gaps:
 def age_gaps(
     true_ages: Sequence[float], apparent_ages: Sequence[float], groups: Sequence[str], reference: str, level: float
 ) -> Gaps:
-    """One entry a person. Least squares on group and true age, with HC3 errors, as groups may differ in spread."""
+    """Regresses each person's gap on group and true age, with HC3 errors, since groups may differ in spread."""
     ages, gaps = np.array(true_ages, dtype=float), np.subtract(apparent_ages, true_ages)
     names = list(dict.fromkeys(groups))
     members = np.array(groups)[:, None] == np.array(names)
@@ -59,7 +59,7 @@ def age_gaps(
 
 
 def _trend(ages: NDArray[np.float64]) -> list[NDArray[np.float64]]:
-    """A line through zero at the mean age, which bends at quantiles if people are many; none if all are of one age."""
+    """Returns a linear spline basis that is zero at the mean age. It has knots at quantiles if people are many."""
     if ages.min() == ages.max():
         return []
     shares = np.linspace(0, 1, 2 + min(len(ages) // _PEOPLE_FOR_A_BEND, _MOST_BENDS))[1:-1]

@@ -12,8 +12,8 @@ class Measure(StrEnum):
 
     @classmethod
     def common_to(cls, faces: Iterable[Face]) -> "Measure":
-        """One kind for all, since the two differ by years and a mix would pass for a change."""
-        return cls.REAL if any(face.apparent_age is None and face.age is not None for face in faces) else cls.APPARENT
+        """Returns one kind for all faces, since the two differ by years and a mix would pass for a change."""
+        return cls.REAL if any(face.answer.stand_in("apparent") == "real" for face in faces) else cls.APPARENT
 
     def ages(self, faces: Iterable[Face]) -> list[float]:
         ages = (face.apparent_age if self is Measure.APPARENT else face.age for face in faces)

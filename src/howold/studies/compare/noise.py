@@ -24,7 +24,7 @@ class Noise:
 
     @classmethod
     def at(cls, age: float, stated: float | None = None) -> "Noise":
-        """The default for someone who looks `age`, unless the user has stated their own."""
+        """Returns the default for someone who looks `age`, unless the user has stated their own."""
         if stated is None:
             return cls(float(np.interp(age, AGES, YEARS)), FREEDOM)
         check_noise(stated)

@@ -24,14 +24,20 @@ def compare_faces(
     noise: float | None = None,
     separate_occasions: bool = False,
 ) -> Change:
-    """The change in one person's apparent age, from one face or more on each side.
+    """Returns the change in one person's apparent age, from one face or more on each side.
 
     Args:
-        level: the chance with which the interval holds the true change.
-        noise: the standard deviation in years between photos of an unchanged person, in place of the default.
-        separate_occasions: every photo was taken on an occasion of its own, so their noise averages out in full.
+        before: The person's faces before the change.
+        after: The person's faces after it.
+        level: The confidence level of the interval.
+        noise: The standard deviation in years between photos of an unchanged person, in place of the default.
+        separate_occasions: Each photo is from another day, so their noise averages out in full.
 
-    Raises DataError if a side has no age.
+    Returns:
+        The change in years, with its interval and verdict.
+
+    Raises:
+        DataError: if a side has no age.
     """
     measure = Measure.common_to([*before, *after])
     sides, notes = [measure.ages(before), measure.ages(after)], measure.notes
@@ -82,7 +88,7 @@ def compare_ages(
 
 
 def scatter(samples: Sequence[Sequence[float]]) -> Uncertainty:
-    """The variance of values about their own sample's mean; 0, with no freedom, if no sample has two."""
+    """Returns the pooled within-sample variance. It is 0, with no degrees of freedom, if no sample has two values."""
     means = map(fmean, samples)
     squares = sum((value - mean) ** 2 for sample, mean in zip(samples, means, strict=True) for value in sample)
     freedom = sum(len(sample) - 1 for sample in samples)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from howold.pipeline.rows import Row, rounded
+from howold.pipeline.rows import Row
 from howold.studies.compare.comparison import Comparison
 
 COLUMNS = (
@@ -12,12 +12,15 @@ COLUMNS = (
 
 
 def rows(found: Comparison) -> list[Row]:
-    """Findings first, then each person of a study, then the photos that were left out."""
-    records = (record | {"measure": found.measure, "level": found.level} for record in _records(found))
-    return [
-        {c: rounded(v, 2) if isinstance(v := record.get(c), float) and c != "level" else v for c in COLUMNS}
-        for record in records
-    ]
+    """Returns the findings, then each person of a study, then the photos that were left out."""
+    records = (record | {"measure": found.measure.value, "level": found.level} for record in _records(found))
+    return [{column: _plain(column, record.get(column)) for column in COLUMNS} for record in records]
+
+
+def _plain(column: str, value: object) -> object:
+    if isinstance(value, float) and column != "level":
+        return round(float(value), 2)
+    return str(value) if isinstance(value, str) else value  # an enum's text
 
 
 def _records(found: Comparison) -> Iterator[Row]:

@@ -16,7 +16,7 @@ Pairs = Sequence[tuple[float, float]]
 
 
 def group_changes(groups: Mapping[str, Pairs], level: float, noise: float | None = None) -> dict[str, Change]:
-    """Each group's mean change, by a paired t interval."""
+    """Returns each group's mean change, by a paired t interval."""
     each_level, changes = shared_level(level, len(groups)), {}
     for name, pairs in groups.items():
         before, after = map(fmean, zip(*pairs, strict=True))
@@ -27,7 +27,7 @@ def group_changes(groups: Mapping[str, Pairs], level: float, noise: float | None
 def against_control(
     groups: Mapping[str, Pairs], control: str, level: float, noise: float | None = None
 ) -> dict[str, Difference]:
-    """How much more each other group changed than the control, by Welch's interval."""
+    """Returns how much more each other group changed than the control, by Welch's interval."""
     means = {name: _mean_change(pairs, noise) for name, pairs in groups.items()}
     drift, doubt = means.pop(control)
     return {

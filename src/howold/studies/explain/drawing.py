@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from howold.ages import AGE_COUNT
+from howold.errors import DataError
 from howold.studies.explain.explanation import PORTRAIT_SIDE, Explanation
 
 _SIDE, _GAP, _TOP, _BOTTOM = PORTRAIT_SIDE, 48, 180, 150
@@ -18,16 +19,17 @@ _LEAST_SCALE = 1.0  # years; or the faintest effects would be drawn as strongly 
 
 
 def draw_explanation(explanation: Explanation) -> Image.Image:
+    """Returns a picture of the face, its heat map and the age distribution, side by side."""
     if (age := explanation.estimate.age) is None:
-        raise ValueError(f"there is nothing to draw: the model's answer was {explanation.face.status}")
+        raise DataError(f"there is nothing to draw: the model's answer was {explanation.face.status}")
     sheet = Image.new("RGB", (3 * _SIDE + 4 * _GAP, _TOP + _SIDE + _BOTTOM), "white")
     canvas = ImageDraw.Draw(sheet)
     lefts = [_GAP + panel * (_SIDE + _GAP) for panel in range(3)]
     scale = max([_LEAST_SCALE, *(math.ceil(2 * abs(effect)) / 2 for _, effect in explanation.ranked)])
 
-    _text(canvas, _GAP, 76, headline(explanation), 46, "ls", _INK)
+    _text(canvas, _GAP, 76, explanation.headline, 46, "ls", _INK)
     for left, title in zip(
-        lefts, ("What the model saw", "What each region adds", "The chance of each age"), strict=True
+        lefts, ("What the model saw", "What each region adds", "Probability of each age"), strict=True
     ):
         _text(canvas, left, _TOP - 22, title, 32, "ls")
     sheet.paste(explanation.portrait, (lefts[0], _TOP))
@@ -35,13 +37,6 @@ def draw_explanation(explanation: Explanation) -> Image.Image:
     _key(sheet, lefts[1], scale)
     _distribution(canvas, lefts[2], explanation, age)
     return sheet
-
-
-def headline(explanation: Explanation) -> str:
-    level = explanation.face.level
-    interval = explanation.estimate.interval(level)
-    range_ = " ({:.0%} interval {:.0f} to {:.0f})".format(level, *interval) if interval else ""
-    return f"{explanation.target.capitalize()} age {explanation.estimate.age:.1f}{range_}"
 
 
 def _heat_map(explanation: Explanation, scale: float) -> Image.Image:
@@ -83,19 +78,21 @@ def _key(sheet: Image.Image, left: int, scale: float) -> None:
 
 def _distribution(canvas: ImageDraw.ImageDraw, left: int, explanation: Explanation, age: float) -> None:
     floor, step = _TOP + _SIDE, _SIDE / AGE_COUNT
-    chances, interval = explanation.estimate.probabilities, explanation.estimate.interval(explanation.face.level)
+    probabilities, interval = explanation.estimate.probabilities, explanation.estimate.interval(explanation.face.level)
 
     def place(years: float) -> float:
         return left + (min(years, AGE_COUNT - 1) + 0.5) * step
 
-    if chances is not None and interval:
-        tall = (_SIDE - 70) / chances.max()
-        for year, chance in enumerate(chances):
+    if probabilities is not None and interval:
+        tall = (_SIDE - 70) / probabilities.max()
+        for year, probability in enumerate(probabilities):
             colour = _BAR if interval[0] - 0.5 <= year <= interval[1] + 0.5 else _BAR_OUTSIDE
-            canvas.rectangle((left + year * step, floor - chance * tall, left + (year + 1) * step - 2, floor), colour)
+            canvas.rectangle(
+                (left + year * step, floor - probability * tall, left + (year + 1) * step - 2, floor), colour
+            )
         caption = f"Dark bars: the {explanation.face.level:.0%} interval"
     else:
-        caption = "This model gives one age, with no chances"
+        caption = "This model gives one age, with no distribution"
     canvas.line([(left, floor), (left + _SIDE, floor)], _RULE, 2)
     canvas.line([(place(age), _TOP + 50), (place(age), floor)], _MARK, 4)
     _text(canvas, place(age), _TOP + 38, f"{age:.0f}", 32, "ms", _INK)

@@ -1,32 +1,43 @@
 """Asking a model about a face, and again with each region hidden."""
 
-from collections.abc import Callable, Iterator
+import os
+from base64 import b64encode
 from dataclasses import dataclass
-from typing import Any, Literal
+from io import BytesIO
+from pathlib import Path
+from typing import Any, Literal, cast
 
 from PIL import Image
 
-from howold.ages import Answer, Estimate, Status
-from howold.errors import PictureError
-from howold.faces import Framing
+from howold.ages import TARGETS, Estimate
+from howold.errors import DataError, PictureError
+from howold.faces import DetectorLike, Framing, quality_issue
 from howold.media import Source, open_picture
+from howold.media.new_files import check_destination, save_new
 from howold.models import DEFAULT, ModelLike
 from howold.parallel import map_in_order
 from howold.pipeline import Box, Estimator, Face
+from howold.pipeline.rows import rounded
+from howold.progress import note, track, warn
+from howold.records import Record, Records
 from howold.studies.explain.regions import GRID, Region, hidden, regions
 
 Target = Literal["real", "apparent"]
 
 PORTRAIT_SIDE = 720
+PICTURE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
+COLUMNS = ("row", "column", "region", "effect")
 
 
-@dataclass(frozen=True)
-class Explanation:
+@dataclass(frozen=True, repr=False)
+class Explanation(Records):
+    """The result of `howold.explain`. A notebook shows its picture."""
+
     face: Face
     target: Target
     """Which of the face's ages is explained."""
     effects: dict[Region, float | None]
-    """The years that each region adds: the age, less the age with it hidden. None where the model then gave none."""
+    """The years that each region adds: the age minus the age with it hidden, or None if the model then gave none."""
     crop: Image.Image
     """What the model was shown."""
     portrait: Image.Image
@@ -43,6 +54,59 @@ class Explanation:
         known = ((region, effect) for region, effect in self.effects.items() if effect is not None)
         return sorted(known, key=lambda item: -abs(item[1]))
 
+    @property
+    def headline(self) -> str:
+        """The explained age and its interval, or why the model gave none."""
+        if self.estimate.age is None:
+            return f"The model gave no age ({self.face.answer.message or self.face.status})"
+        interval = self.estimate.interval(self.face.level)
+        range_ = " ({:.0%} interval {:.0f} to {:.0f})".format(self.face.level, *interval) if interval else ""
+        return f"{self.target.capitalize()} age {self.estimate.age:.1f}{range_}"
+
+    def to_records(self) -> list[Record]:
+        """Returns the `row`, `column`, `region` and `effect` of each region."""
+        cells = ((at.row, at.column, at.name, rounded(effect, 2)) for at, effect in self.effects.items())
+        return [dict(zip(COLUMNS, row, strict=True)) for row in cells]
+
+    def summary(self) -> Record:
+        """Returns the face's box, age, interval and distribution, and the notes, as a plain dict."""
+        low, high = self.estimate.interval(self.face.level) or (None, None)
+        ages = {"age": self.estimate.age, "age_low": low, "age_high": high}
+        return {
+            **self.face.box._asdict(),
+            "target": self.target,
+            **{name: rounded(age, 1) for name, age in ages.items()},
+            "distribution": rounded(self.estimate.probabilities, 6),
+            "notes": list(self.notes),
+        }
+
+    def draw(self) -> Image.Image:
+        """Returns a picture of the face, its heat map and the age distribution, side by side."""
+        from howold.studies.explain.drawing import draw_explanation
+
+        return draw_explanation(self)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Saves that picture as PNG or JPEG, and returns its path. A name that is taken becomes `name-2.png`."""
+        path = check_destination(path, PICTURE_FORMATS)
+        saved = save_new(path, lambda file: self.draw().save(file, PICTURE_FORMATS[path.suffix.lower()], quality=92))
+        note(f"Wrote {saved}")
+        return saved
+
+    def _caption(self) -> str:
+        return "\n".join([self.headline, *self.notes])
+
+    def _repr_html_(self) -> str:
+        if not self.effects:
+            return super()._repr_html_()
+        self.draw().reduce(2).save(jpeg := BytesIO(), "JPEG", quality=90)
+        picture = f'<img alt="Heat map" src="data:image/jpeg;base64,{b64encode(jpeg.getvalue()).decode()}">'
+        return f"{picture}<details><summary>Each region</summary>{super()._repr_html_()}</details>"
+
+    def __repr__(self) -> str:
+        strongest = ", ".join(f"{region.name} {effect:+.1f}" for region, effect in self.ranked[:3])
+        return f"Explanation({self.headline!r}, strongest={strongest!r})"
+
 
 def count_calls(grid: int = GRID) -> int:
     return grid**2 + 1
@@ -56,22 +120,40 @@ def explain(
     target: Target = "real",
     grid: int = GRID,
     cropped: bool = False,
-    watch: Callable[[Iterator[Answer]], Iterator[Answer]] = iter,
+    output: str | os.PathLike[str] | None = None,
+    detector: DetectorLike = None,
     **settings: Any,
 ) -> Explanation:
-    """Explains one face, in `grid` squared plus one calls of the model, or one if it gives that face no age.
+    """Finds which regions make a face read older or younger, by hiding each in turn.
+
+    It calls the model `grid` squared plus one times, or only once if the model gives the face no age.
 
     Args:
-        face: 1 for the largest, as `estimate` numbers them.
-        cropped: the picture is one face, even if the detector sees none.
-        watch: is handed the answers as they come and passes them on, as a progress bar does.
-        settings: for `load_model`.
+        source: A picture: a path, bytes, a binary file, a PIL image or an RGB array.
+        model: Any model that `load_model` takes.
+        face: The number of the face to explain, as `estimate` orders them; 1 is the largest.
+        target: "real" or "apparent". If the model gives only the other kind of age, that stands in.
+        grid: The number of regions on each side, from 2 to 24.
+        cropped: The picture is one face, even if the detector sees none.
+        output: Save the heat map here, as PNG or JPEG. No existing file is replaced.
+        detector: Any detector that `load_detector` takes.
+        settings: The model's options, as for `load_model`.
 
-    Raises PictureError if the picture cannot be read or has no such face.
+    Returns:
+        The years that each region adds to the age. Its `effects` are empty if the model gave the face no age.
+
+    Raises:
+        PictureError: if the picture cannot be read, or has no such face.
+        DataError: if an argument is out of range.
     """
-    if target not in ("real", "apparent"):
-        raise ValueError(f"target must be real or apparent, not {target!r}")
-    estimator = Estimator(model, cropped=cropped, **settings)
+    if target not in TARGETS:
+        raise DataError(f"target must be real or apparent, not {target!r}")
+    if not (str(face).isdecimal() and str(grid).isdecimal()):
+        raise DataError(f"face and grid must be whole numbers above 0, not {face!r} and {grid!r}")
+    face, grid = int(face), int(grid)
+    if output is not None:
+        check_destination(output, PICTURE_FORMATS)
+    estimator = Estimator(model, detector=detector, cropped=cropped, **settings)
     model, picture = estimator.model, open_picture(source)
     cells = regions(model.view, grid)
     found = estimator.find_faces(picture)
@@ -85,28 +167,32 @@ def explain(
     if len(found) > 1:
         notes.append(f"This is face {face} of {len(found)}, counting from the largest.")
 
+    if model.is_paid:
+        note(f"This makes up to {count_calls(grid)} calls to {model}; a smaller --grid makes fewer.")
     crop = model.view.crop(picture, chosen.landmarks)
     answer = model.answer(crop)
-    other: Target = "apparent" if target == "real" else "real"
-    if _age(answer, target) is None and _age(answer, other) is not None:
-        notes.append(f"The model gives no {target} age, so its {other} age stands in.")
-        target = other
+    if (kind := cast(Target, answer.stand_in(target))) != target:
+        notes.append(f"The model gives no {target} age, so its {kind} age stands in.")
 
     effects: dict[Region, float | None] = {}
-    if (age := _age(answer, target)) is not None:
+    if (age := answer.estimate(kind).age) is not None:
         answers = map_in_order(
             lambda cell: model.answer(hidden(crop, [cell])), cells, model.concurrency, interrupt=model.interrupt
         )
-        for cell, without in zip(cells, (_age(reply, target) for reply in watch(answers)), strict=True):
+        for cell, reply in zip(cells, track(answers, len(cells)), strict=True):
+            without = getattr(reply, kind).age  # the other kind differs by years, so it cannot stand in here
             effects[cell] = None if without is None else age - without
         if failures := sum(effect is None for effect in effects.values()):
             notes.append(f"The model gave no age for {failures} of the {len(cells)} regions.")
         if not any(effects.values()) and not failures:
             notes.append("No single region moved the age; a coarser grid hides more at once.")
     portrait = Framing(PORTRAIT_SIDE, model.view.margin).crop(picture, chosen.landmarks)
-    judged = Face(Box.around(*chosen.box), chosen.score, answer)
-    return Explanation(judged, target, effects, crop, portrait, tuple(notes))
-
-
-def _age(answer: Answer, target: Target) -> float | None:
-    return getattr(answer, target).age if answer.status == Status.OK else None
+    judged = Face(Box.around(*chosen.box), chosen.score, answer, estimator.level, quality_issue(chosen, picture))
+    explanation = Explanation(judged, kind, effects, crop, portrait, tuple(notes))
+    for text in notes:
+        note(text)
+    if not effects:
+        warn(f"{explanation.headline}, so there is nothing to explain.")
+    elif output is not None:
+        explanation.save(output)
+    return explanation

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
+from howold.errors import DataError
 from howold.faces import Framing
 
 GRID = 8
@@ -46,7 +47,7 @@ class Region:
 
 def regions(view: Framing, grid: int = GRID) -> list[Region]:
     if grid not in GRIDS:
-        raise ValueError(f"grid must be from {GRIDS[0]} to {GRIDS[-1]}, not {grid}")
+        raise DataError(f"grid must be from {GRIDS[0]} to {GRIDS[-1]}, not {grid}")
     head = _HEAD_MARGIN / view.margin * view.side
     span = min(head, view.side)
     edges = (view.side / 2 + span * np.linspace(-0.5, 0.5, grid + 1)).round().astype(int).tolist()
@@ -64,7 +65,7 @@ def _name(x: float, y: float) -> str:
 
 
 def hidden(crop: Image.Image, chosen: Iterable[Region]) -> Image.Image:
-    """A copy with those regions painted in the face's own median colour, which disturbs a model less than grey."""
+    """Returns a copy with those regions in the face's median colour, which disturbs a model less than grey."""
     middle = np.asarray(crop)[crop.height // 3 : -crop.height // 3, crop.width // 3 : -crop.width // 3]
     skin = Image.new("RGB", crop.size, tuple(np.median(middle, axis=(0, 1)).astype(int).tolist()))
     mask, side = Image.new("L", crop.size), 0

@@ -1,4 +1,4 @@
-"""A comparison for people: the verdict first, then the figures."""
+"""A comparison as text: the verdict first, then the figures."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from howold.studies.compare.design import EVERYONE
 
 @dataclass(frozen=True)
 class Claim:
-    subject: str
+    label: str
     difference: Difference
     noun: str
 
@@ -21,7 +21,7 @@ class Claim:
             text = f"no detectable {self.noun}, {difference.change:+.1f} years"
         else:
             text = f"looks {abs(difference.change):.1f} years {difference.verdict}"
-        text = f"{self.subject}: {text}" if self.subject else text.capitalize()
+        text = f"{self.label}: {text}" if self.label else text.capitalize()
         return f"{text} ({level * 100:g}% interval {_interval(difference)})."
 
 
@@ -34,7 +34,7 @@ def lines(found: Comparison) -> Iterator[str]:
 
 
 def claims(found: Comparison) -> Iterator[Claim]:
-    """With a control group, only a difference from it counts as an effect."""
+    """Yields the findings to state. With a control group, only a difference from it counts as an effect."""
     for name, effect in found.against_control.items():
         yield Claim(f"{name} against {found.design.control}", effect, "change")
     if not found.against_control:
