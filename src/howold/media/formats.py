@@ -70,6 +70,10 @@ OnSkip = Callable[[str, str], object]
 """Is called with a path that was left out, and the reason."""
 
 
+class UnknownFormatError(PictureError):
+    """The file does not start as any supported kind of picture."""
+
+
 class CameraRawError(PictureError):
     """Pillow would open the thumbnail of such a file, and give no sign that it is one."""
 
@@ -147,15 +151,15 @@ def open_header(stream: IO[bytes]) -> ImageFile.ImageFile:
     prefix = stream.read(16)
     if not prefix:
         raise PictureError("the file is empty")
-    problem = f"not a picture in a supported format ({', '.join(_FORMATS)})"
+    problem: PictureError = UnknownFormatError(f"not a picture in a supported format ({', '.join(_FORMATS)})")
     for name in _FORMATS:
         if opener := _opener(name, prefix):
             stream.seek(0)
             try:
                 return opener(stream, "")
             except (SyntaxError, IndexError, TypeError, struct.error) as error:  # how Pillow's plug-ins say "not mine"
-                problem = f"the file starts as a picture but is damaged or cut off ({error})"
-    raise PictureError(problem)
+                problem = PictureError(f"the file starts as a picture but is damaged or cut off ({error})")
+    raise problem
 
 
 def check_size(width: int, height: int) -> None:

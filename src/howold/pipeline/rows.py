@@ -110,8 +110,8 @@ class CheckLayout:
     def check(self, result: Result) -> Check:
         return result.check(self.over, self.false_accept_rate)
 
-    def each_row(self, result: Result) -> Iterator[Row]:
-        check = self.check(result)
+    def each_row(self, result: Result, check: Check | None = None) -> Iterator[Row]:
+        check = self.check(result) if check is None else check
         failures = [face.status.value for face in result if face.status != Status.OK]
         status = "error" if result.error else failures[0] if failures else "ok" if result else "no_face"
         counts = [sum(ruling.decision == decision for ruling in check.rulings) for decision in Decision]

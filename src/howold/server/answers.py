@@ -65,7 +65,7 @@ def _response(
 ) -> Checked:
     result, over, rate = check.faces, options.over, options.false_accept_rate
     result.file = upload.filename
-    row = CheckLayout(over, rate).row(check)
+    (row,) = CheckLayout(over, rate).each_row(result, check)
     faces = RowLayout((over,), rate, options.distribution, video=result.duration is not None).each_row(result)
     # A last row that says "no face" or "error" has no ruling, and is left out.
     judged = [face | ruling._asdict() for face, ruling in zip(faces, check.rulings, strict=False)]

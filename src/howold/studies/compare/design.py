@@ -268,8 +268,10 @@ def _column(table: Table, name: str) -> str:
 class _RowReader:
     """Rows of one person are repeat photos."""
 
-    def __init__(self, table: Table, folders: tuple[PathLike, PathLike], by: str | None) -> None:
-        self._columns, self._by = table.columns, by
+    def __init__(
+        self, table: Table, folders: tuple[PathLike, PathLike], by: str | None, pictures: dict[str, Source]
+    ) -> None:
+        self._columns, self._by, self._pictures = table.columns, by, pictures
         self._finders = [
             FileFinder(Path(folder), [row[column] for row in table.rows.values() if column in row])
             for folder, column in zip(folders, ("file", "after"), strict=True)
@@ -296,7 +298,7 @@ class _RowReader:
             subject.true_age, subject.category = labels
         for file, finder, photos in zip(files, self._finders, (subject.before, subject.after), strict=True):
             if file:
-                photo = finder.path(file)
+                photo = Path(file) if file in self._pictures else finder.path(file)
                 if photo.is_dir():
                     raise ValueError(f"{file} is a folder; give each of its photos a row")
                 if (owner := self.owners.setdefault(photo, subject)) is not subject:

@@ -15,7 +15,7 @@ from howold.faces import DetectorLike
 from howold.media import Source
 from howold.media.folders import OnSkip, is_folder
 from howold.media.new_files import check_destination
-from howold.media.skips import Skipped
+from howold.media.skips import SkipReport
 from howold.models import DEFAULT, ModelLike
 from howold.pipeline import Estimator
 from howold.progress import note, track, warn
@@ -85,7 +85,7 @@ def compare(
         raise DataError("give --one-person or --study, not both")
     if chart is not None:
         check_chart(chart)
-    skipped = Skipped()
+    skipped = SkipReport()
     design = _design(before, after, False if study else one_person, control, table, control_group, by, skipped.add)
     if separate_occasions and len(design.subjects) > 1:
         raise DataError("--separate-occasions is for one person, and this is a study; see --one-person")
