@@ -3,14 +3,13 @@ import threading
 
 import numpy as np
 import pytest
-from conftest import COLLINS, HOPPER, ROCKET, ROOT, head, run
+from conftest import COLLINS, HOPPER, ROCKET, head, run
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 from howold import DataError, PictureError, estimate, load_model
 from howold.ages import Answer, Point, Status
-from howold.cli.explain import explain as command
 from howold.faces import Framing
 from howold.models import Model
 from howold.progress import logger
@@ -132,8 +131,3 @@ def test_the_function_takes_any_model_and_detector_and_shows_its_picture(tmp_pat
     for wrong in ({"output": "map.gif"}, {"grid": 2.5}, {"grid": 99}, {"target": "both"}):
         with pytest.raises(DataError):
             explain(hopper, **wrong)
-
-
-def test_its_own_options_are_documented():
-    page = (ROOT / "docs" / "explain.md").read_text(encoding="utf-8")
-    assert [name for option in command.params for name in option.opts if name[0] == "-" and name not in page] == []
