@@ -20,11 +20,12 @@ pytest.importorskip("ray")
 pytest.importorskip("av")
 
 from pyarrow import parquet
+from test_archives import pack
 
 from howold.ages import Answer, Point
 from howold.cluster.parts import split
-from howold.cluster.places import Entry, place
-from howold.cluster.results import Results
+from howold.cluster.results import PartFolder
+from howold.cluster.storage import Entry, locate
 from howold.cluster.worker import Worker
 from howold.errors import HowoldError
 from howold.faces import Framing
@@ -102,6 +103,36 @@ def test_a_check_gives_the_rows_of_a_local_one(cluster, photos, tmp_path):
     assert {row["decision"] for row in local} == {"over", "undetermined"}
 
 
+def test_archives_and_pairs_give_the_rows_of_a_local_run(cluster, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in ("a.tar.gz", "b.zip", "c.parquet"):
+        pack(tmp_path / "in" / name, {"x.jpg": HOPPER.read_bytes(), "y.jpg": b"broken"})
+    (tmp_path / "job.py").write_text(
+        "import howold, numpy, PIL.Image\n"
+        f"image = PIL.Image.open({str(HOPPER)!r})\n"
+        "sources = ['in', ('a', image), ('b', numpy.asarray(image)), ('c', None)]\n"
+        f"summary = howold.check(sources, 18, ray={cluster.address!r}, output='out', workers=1)\n"
+        "assert summary.to_records() == howold.check(sources, 18).to_records()\n"
+        "print(summary.inputs, summary.failed, summary.passed)"
+    )
+    call = [*cluster.inside, sys.executable, "job.py"]
+    assert subprocess.check_output(call, cwd=tmp_path, text=True, timeout=300).split() == ["9", "4", "5"]
+
+
+def test_archives_in_a_store_are_streamed_and_counted(tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in ("a.tar.gz", "b.zip", "c.parquet"):
+        pack(tmp_path / "in" / name, {"x.jpg": HOPPER.read_bytes(), "y.jpg": b"broken"})
+    store, results = (
+        locate((tmp_path / "in").as_uri()),
+        PartFolder(locate(tmp_path / "out"), "csv", RowLayout(keys=True)),
+    )
+    results.claim({})
+    for part in split(store.entries(print), 0, 1000):
+        outcome = Worker([store], results, {})({field: [value] for field, value in part._asdict().items()})
+        assert (outcome["inputs"], outcome["failures"]) == ([2], [1])
+
+
 def test_a_rerun_from_a_uri_keeps_finished_parts_and_follows_changes(cluster, photos, tmp_path):
     arguments = [photos.as_uri(), "-o", (tmp_path / "out.csv").as_uri(), "--part-size", 1, "--workers", 1]
     assert "Parts written: 5; kept from before: 0" in finish(start(cluster, tmp_path, *arguments))
@@ -133,8 +164,8 @@ def test_a_wrong_call_does_nothing(cluster, tmp_path, arguments, cause):
 
 def test_a_folder_is_never_shared_with_other_files_or_another_job(photos, tmp_path):
     with pytest.raises(HowoldError, match="is in use"):
-        Results(place(photos), "csv", RowLayout()).claim({})
-    results = Results(place(tmp_path / "out"), "csv", RowLayout())
+        PartFolder(locate(photos), "csv", RowLayout()).claim({})
+    results = PartFolder(locate(tmp_path / "out"), "csv", RowLayout())
     results.claim({"level": 0.9, "over": (18,)})
     with pytest.raises(HowoldError, match="another level;"):
         results.claim({"level": 0.8, "over": (18,)})
@@ -142,11 +173,11 @@ def test_a_folder_is_never_shared_with_other_files_or_another_job(photos, tmp_pa
 
 def test_a_missing_input_is_an_error_row_by_path_or_uri(tmp_path):
     for name in (str(tmp_path / "gone"), (tmp_path / "gone").as_uri()):
-        assert list(place(name).entries(print)) == [Entry(name, problem="No such file or directory")]
+        assert list(locate(name).entries(print)) == [Entry(name, problem="No such file or directory")]
 
 
 def test_outdated_parts_come_back_when_their_inputs_do(tmp_path):
-    results = Results(place(tmp_path), "parquet", RowLayout())
+    results = PartFolder(locate(tmp_path), "parquet", RowLayout())
     results.write("a", [])
     assert results.keep_only([]) == 1 and not results.has("a")
     assert results.keep_only(["a"]) == 0 and results.has("a")
@@ -164,15 +195,15 @@ class Deadly(Model):
 
 
 def only_part(folder):
-    (part,) = split(place(folder).entries(lambda path, reason: None), 0, 1000)
+    (part,) = split(locate(folder).entries(lambda path, reason: None), 0, 1000)
     return {field: [value] for field, value in part._asdict().items()}
 
 
 def test_a_file_that_keeps_killing_its_worker_becomes_an_error_row(photos, tmp_path):
-    results = Results(place(tmp_path / "out"), "csv", RowLayout())
+    results = PartFolder(locate(tmp_path / "out"), "csv", RowLayout())
     results.claim({})
     head(80).convert("L").save(photos / "grey.png")
-    worker = Worker([place(photos)], results, {"model": Deadly()})
+    worker = Worker([locate(photos)], results, {"model": Deadly()})
     for _ in range(3):
         with pytest.raises(SystemExit):
             worker(only_part(photos))
@@ -183,7 +214,7 @@ def test_a_file_that_keeps_killing_its_worker_becomes_an_error_row(photos, tmp_p
 
 
 def test_a_node_without_the_shared_disk_finishes_nothing(photos, tmp_path):
-    worker = Worker([place(photos)], Results(place(tmp_path / "elsewhere"), "csv", RowLayout()), {})
+    worker = Worker([locate(photos)], PartFolder(locate(tmp_path / "elsewhere"), "csv", RowLayout()), {})
     assert "cannot see" in worker(only_part(photos))["problem"][0] and not (tmp_path / "elsewhere").exists()
 
 

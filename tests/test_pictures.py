@@ -233,7 +233,7 @@ def test_folders_nest_deeper_than_calls(tmp_path):
 
 def test_other_types_are_refused():
     with pytest.raises(TypeError, match="a picture is a path"):
-        howold.estimate([HOPPER])
+        howold.estimate(42)
     with HOPPER.open() as text, pytest.raises(TypeError, match="'rb'"):
         howold.estimate(text)
 

@@ -27,10 +27,13 @@ if TYPE_CHECKING:
     from howold.pipeline import Face as Face
     from howold.pipeline import Person as Person
     from howold.pipeline import Result as Result
-    from howold.pipeline import check as check
     from howold.pipeline import draw as draw
     from howold.pipeline import draw_video as draw_video
-    from howold.pipeline import estimate as estimate
+    from howold.scan import Checks as Checks
+    from howold.scan import Results as Results
+    from howold.scan import Summary as Summary
+    from howold.scan import check as check
+    from howold.scan import estimate as estimate
 
 __version__ = "0.2.0"
 
@@ -39,7 +42,8 @@ _EXPORTS = {
     "ages": "Answer Decision Distribution Point",
     "errors": "DataError HowoldError ModelError PictureError StoppedError",
     "models": "Calibrated Ensemble FunctionModel Model ViewAverage load_model register_backend",
-    "pipeline": "Box Check Estimator Face Person Result check draw draw_video estimate",
+    "pipeline": "Box Check Estimator Face Person Result draw draw_video",
+    "scan": "Checks Results Summary check estimate",
     "faces": "Detection Detector",
     "scoring": "Scores",
     "studies.bench": "bench",

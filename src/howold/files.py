@@ -96,7 +96,7 @@ def reserve_near(path: Path) -> Path:
 
 
 def is_stream(path: Path) -> bool:
-    """A pipe, a device or a name such as /dev/stdout, which can be written to but must never be replaced."""
+    """Returns whether it is a pipe, a device or a name such as /dev/stdout, which must never be replaced."""
     return path.exists() and not path.is_dir() and (not path.is_file() or path.parent in _DESCRIPTOR_FOLDERS)
 
 
@@ -105,7 +105,7 @@ def has_content(path: Path) -> bool:
 
 
 def check_replaceable(path: Path, is_ours: Callable[[Path], bool], kind: str) -> None:
-    """Call it before long work. `kind` names what `is_ours` recognises, such as "a howold model"."""
+    """Raises unless `path` is free or `is_ours`, and writable. `kind` names ours, such as "a howold model"."""
     if path.exists() and not path.is_file():
         raise HowoldError(f"cannot write {path}: it is {'a folder' if path.is_dir() else 'not a regular file'}")
     if has_content(path) and not is_ours(path):

@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from howold.ages.estimate import ABSENT, Estimate
 from howold.ages.evidence import FALSE_ACCEPT_RATE, NO_EVIDENCE, Decision, Evidence, Ruling, check_limit
+from howold.ages.shares import round_down
 
 TARGETS = ("real", "apparent")
 """The two kinds of age."""
@@ -65,7 +66,7 @@ class Answer:
         sureness = min((share if side == Decision.OVER else 1 - share for share in over), default=1)
         words = f"{limit:g} or over" if side == Decision.OVER else f"under {limit:g}"
         if sureness < 1 - rate:
-            shown = math.floor(1000 * sureness) / 10
+            shown = 100 * round_down(sureness, 3)
             return Ruling(
                 Decision.UNDETERMINED, f"the chance of being {words} is {shown:g}%, and {100 - 100 * rate:g}% is needed"
             )

@@ -1,5 +1,12 @@
 """Rates and levels as people write them."""
 
+import math
+
+
+def round_down(probability: float, digits: int) -> float:
+    """Rounds towards zero, so that a probability never shows a pass mark that it did not reach."""
+    return math.floor(round(probability * 10**digits, 6)) / 10**digits
+
 
 def read_share(written: str | float) -> float:
     """From 0.05 or 5%."""

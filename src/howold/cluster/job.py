@@ -1,28 +1,25 @@
 """A job for a cluster: what to read, how to judge it, and where the rows go."""
 
-import hashlib
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, fields, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import ray
 
 from howold.cluster.parts import Part, split
-from howold.cluster.places import place
-from howold.cluster.results import FORMATS, Results
+from howold.cluster.results import FORMATS, PartFolder
+from howold.cluster.storage import locate, locate_inputs
 from howold.cluster.worker import Worker
 from howold.errors import HowoldError, StoppedError
-from howold.media.folders import OnSkip
+from howold.media.formats import OnSkip, ignore_skip
+from howold.media.inputs import Inputs
 from howold.models import DEFAULT, Settings
-from howold.models.prompts import read_prompt
 from howold.models.registry import open_model
-from howold.pipeline.rows import Layout
-
-_SPEED_OPTIONS = ("device", "batch_size", "concurrency", "rate", "timeout", "retries")
+from howold.pipeline.identity import describe_options
+from howold.pipeline.rows import Layout, Row
 
 
 class Finished(NamedTuple):
@@ -31,14 +28,16 @@ class Finished(NamedTuple):
     kept: bool
     """It was there already."""
     failures: int
+    inputs: int
+    passed: int
 
 
 class Job:
-    """Takes paths or URIs, and the options of `Estimator`. Call `plan`, then `run` while `joined` to a cluster."""
+    """Takes what `howold.estimate` does, URIs, and the options of `Estimator`. Call `plan`, then `run` while `joined` to a cluster."""
 
     def __init__(
         self,
-        inputs: Sequence[str],
+        inputs: Inputs,
         output: str,
         format: str,
         layout: Layout,
@@ -49,25 +48,28 @@ class Job:
         if format not in FORMATS:
             raise HowoldError(f"a cluster writes {' or '.join(FORMATS)}, not {format}")
         self._options = _for_workers(options)
-        self._inputs, self._part_size = [place(name) for name in inputs], part_size
-        self._results = Results(place(output), format, layout)
+        self._inputs, self._part_size = locate_inputs(inputs), part_size
+        self._results = PartFolder(locate(output), format, layout)
         self.parts: list[Part] = []
 
-    def plan(self, on_skip: OnSkip = lambda path, reason: None) -> int:
+    def plan(self, on_skip: OnSkip = ignore_skip) -> int:
         """Lists the inputs and readies the output folder. Returns how many old parts it set aside as outdated."""
         self._results.claim(self._description())
         self._results.remove_drafts()
         self.parts = [
             part for n, source in enumerate(self._inputs) for part in split(source.entries(on_skip), n, self._part_size)
         ]
-        layout = self._results.layout.with_video(any(part.has_video for part in self.parts))
+        video, keys = any(part.has_video for part in self.parts), any(part.has_keys for part in self.parts)
+        layout = self._results.layout.with_inputs(video=video, keys=keys)
         self._results = replace(self._results, layout=layout)
         return self._results.keep_only(part.name for part in self.parts)
 
     def run(self, workers: int | None = None) -> Iterator[Finished]:
-        """By default with a worker on each of the cluster's cores or, for a GPU `device`, on each of its GPUs."""
+        """Yields each part as it finishes, by default with a worker on each core or, for a GPU `device`, each GPU."""
         if not ray.is_initialized():  # Ray Data would start a cluster of its own
             raise HowoldError("join a cluster first: with howold.cluster.joined(ADDRESS)")
+        if not self.parts:
+            return
         on_gpu = self._options.get("device") not in (None, "cpu")
         resource = "GPU" if on_gpu else "CPU"
         if not (workers := workers or int(ray.cluster_resources().get(resource, 0))):
@@ -86,36 +88,36 @@ class Job:
             for outcome in outcomes.iter_rows():
                 if outcome["problem"]:
                     raise StoppedError(f"a worker: {outcome['problem']}")
-                yield Finished(outcome["kept"], outcome["failures"])
+                yield Finished(*(outcome[name] for name in Finished._fields))
         except ray.exceptions.RayError as error:
             raise StoppedError(f"Ray; finished parts are kept for a rerun. {error}") from error
         self._results.remove_drafts()
 
+    def rows(self) -> Iterator[Row]:
+        """Yields the rows of a finished job, in the order of its inputs."""
+        return (row for part in self.parts for row in self._results.rows(part.name))
+
     def _description(self) -> dict[str, Any]:
-        """All that decides the rows and their parts, besides the files themselves."""
-        options = {name: value for name, value in self._options.items() if name not in _SPEED_OPTIONS}
-        if (model := Path(options["model"])).is_absolute() and model.is_file():
-            options["model"] = hashlib.sha256(model.read_bytes()).hexdigest()
-        if str(options.get("prompt")).startswith("@"):
-            options["prompt"] = read_prompt(options["prompt"]).text
+        """Returns all that decides the rows and their parts, besides the files themselves."""
         job = {"inputs": [source.name for source in self._inputs], "format": self._results.format}
-        return (
-            job | {"part_size": self._part_size, "version": version("howold")} | asdict(self._results.layout) | options
-        )
+        options = describe_options(self._options | {"device": None})  # a job may go on with other machines
+        return job | {"part_size": self._part_size} | asdict(self._results.layout) | options
 
 
 def _for_workers(options: dict[str, Any]) -> dict[str, Any]:
     """Refuses what is safe only within one process."""
-    name = os.fspath(options.get("model", DEFAULT))
+    model = options.get("model", DEFAULT)
     if options.get("store"):
         raise HowoldError("--store is one machine's file, so it cannot go with --ray; finished parts are kept anyway")
     settings = {field.name: options[field.name] for field in fields(Settings) if field.name in options}
-    if open_model(name, replace(Settings(**settings), device=None)).is_paid:  # the driver need not have the GPU
+    if open_model(model, replace(Settings(**settings), device=None)).is_paid:  # the driver need not have the GPU
         raise HowoldError(
-            f"{name} may cost money, and on a cluster neither --max-cost nor --rate would hold, and a lost "
+            f"{model} may cost money, and on a cluster neither --max-cost nor --rate would hold, and a lost "
             "worker's calls would be paid twice; run it without --ray, and raise --concurrency for speed"
         )
-    return options | {"model": str(Path(name).absolute()) if name != DEFAULT and Path(name).is_file() else name}
+    named = {name: options.get(name) for name in ("model", "detector") if options.get(name) != DEFAULT}
+    paths = {name: Path(value) for name, value in named.items() if isinstance(value, str | os.PathLike)}
+    return options | {"model": model} | {name: str(path.absolute()) for name, path in paths.items() if path.is_file()}
 
 
 def _quieten(context: "ray.data.DataContext") -> None:

@@ -20,11 +20,11 @@ FILE_START = (
     rb"ftyp(?<=\0\0\0.ftyp)(?!hei|mif1|avif)[ -~]{4}|\x1aE\xdf\xa3.{1,40}(?:webm|matroska)|RIFF.{4}AVI "
     rb"|FLV\x01.\0\0\0\x09|0&\xb2u\x8ef\xcf\x11"
 )
-"""Of MP4, Matroska, AVI, FLV and WMV. Each is long enough not to turn up by chance."""
+"""The first bytes of MP4, Matroska, AVI, FLV and WMV. Each is long enough not to turn up by chance."""
 
 
 def recordings(file: IO[bytes]) -> Iterator[IO[bytes]]:
-    """Of an MPEG-TS. A new one starts wherever the programmes change, or the ids or codecs of their video streams."""
+    """Splits an MPEG-TS wherever its programmes change, or the ids or codecs of their video streams."""
     cuts, latest_list = [0], 0
     known: dict[bytes, object] = {}
     for place, table in _tables(file):
@@ -40,14 +40,14 @@ def recordings(file: IO[bytes]) -> Iterator[IO[bytes]]:
 
 
 def has_unread_recording(file: IO[bytes], kind: str, end: int) -> bool:
-    """In a file of FFmpeg's format `kind`, whose packets were read as far as `end`."""
+    """Returns whether another recording follows `end`, in a file of FFmpeg's format `kind`."""
     if kind == "mpeg":
         return len({found[1] for _, found in _search(_VIDEO_PACK, file)}) > 1
     return any(_search(re.compile(FILE_START, re.DOTALL), file, end))
 
 
 def _search(pattern: re.Pattern[bytes], file: IO[bytes], first: int = 0) -> Iterator[tuple[int, re.Match[bytes]]]:
-    """Each match, with its place in the file."""
+    """Yields each match, with its place in the file."""
     for start in range(first, file.seek(0, os.SEEK_END), _CHUNK):
         file.seek(start)
         matches = pattern.finditer(file.read(_CHUNK + _PACKET))
@@ -55,14 +55,14 @@ def _search(pattern: re.Pattern[bytes], file: IO[bytes], first: int = 0) -> Iter
 
 
 def _tables(file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
-    """Each with the place of its packet, and without its checksum."""
+    """Yields each table with the place of its packet, and without its checksum."""
     for place, found in _search(_TABLE, file):
         table = found.string[found.start(1) : found.start() + _PACKET]
         yield place, table[: _length(table[1:3]) - 1]
 
 
 def _video_streams(table: bytes) -> Iterator[bytes]:
-    """The codec and id of each."""
+    """Yields the codec and id of each video stream."""
     place = 12 + _length(table[10:12])
     while place + 5 <= len(table):
         if table[place] in _VIDEO_TYPES:

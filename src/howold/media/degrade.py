@@ -28,7 +28,7 @@ class Degradation:
         return f"{self.kind}={self.amount:g}"
 
     def __call__(self, image: Image.Image) -> Image.Image:
-        """Of the same size, so that nothing else changes."""
+        """Returns a degraded copy of the same size, so that nothing else changes."""
         if self.kind == "blur":
             return image.filter(ImageFilter.GaussianBlur(self.amount / 100 * min(image.size)))
         if self.kind == "jpeg":

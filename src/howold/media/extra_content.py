@@ -44,7 +44,10 @@ _MOTION_LABEL = re.compile(rb"""(MotionPhoto|MicroVideo)(=["']|>)1""")
 
 
 def extra_content_of_file(data: bytes, image: Image.Image, picture: Picture) -> str | None:
-    """`image` was opened from `data`, and `picture` is what was read of it. The file's maps join its `layers`."""
+    """Names what else the file holds.
+
+    `image` was opened from `data`, and `picture` is what was read of it. The file's maps join its `layers`.
+    """
     try:
         return next(_further_content(data, image, picture), None)
     except Exception:  # the picture itself is sound, and what follows it may be anything
@@ -52,7 +55,7 @@ def extra_content_of_file(data: bytes, image: Image.Image, picture: Picture) -> 
 
 
 def extra_content_of_image(image: Image.Image) -> str | None:
-    """As far as a PIL image tells without its file."""
+    """Names the extra content that a PIL image tells of without its file."""
     if getattr(image, "is_animated", False):
         return {"TIFF": PAGES, "MPO": SECOND_PICTURE, "HEIF": SECOND_PICTURE}.get(image.format or "", FRAMES)
     xmp = image.info.get("xmp")
@@ -110,12 +113,12 @@ def _decode(data: bytes, start: int) -> Image.Image:
 
 
 def _is_too_large(other: Image.Image, main_pixels: int) -> bool:
-    """For a preview or a map. Decoding it could cost any amount."""
+    """Returns whether it is too large to be a preview or a map. Decoding it could cost any amount."""
     return other.width * other.height > max(main_pixels, _CHEAP_PIXELS)
 
 
 def _is_copy(other: Image.Image, picture: Picture, main_pixels: int) -> bool:
-    """Or blank."""
+    """Returns whether `other` shows the same as the picture, or nothing at all."""
     other_pixels = other.width * other.height
     # A picture of the same size is no preview, and may differ in a small face alone.
     side = similarity.SKETCH_SIDE * (4 if other_pixels == main_pixels else 1)

@@ -16,7 +16,7 @@ _MOST_DIFFERING_BITS = 10
 
 
 def fingerprint(picture: Picture) -> bytes:
-    """120 bits: the signs of the picture's coarsest cosine components."""
+    """Returns 120 bits: the signs of the picture's coarsest cosine components."""
     grey = np.asarray(picture.fitted(256).convert("F").resize((_SIDE, _SIDE), Image.Resampling.BOX))
     return np.packbits((_cosines() @ grey @ _cosines().T).ravel()[1:] > 0).tobytes().ljust(_BYTES, b"\0")
 
@@ -53,6 +53,6 @@ class Fingerprints:
 
 
 def near_pairs(prints: Sequence[bytes]) -> Iterator[tuple[int, int]]:
-    """The places of the prints that are of one picture, each with itself too."""
+    """Yields the indices of each two fingerprints that show the same picture, including each with itself."""
     known = Fingerprints(prints)
     return ((row, int(other)) for row, mark in enumerate(prints) for other in np.flatnonzero(known.like(mark))[:8])

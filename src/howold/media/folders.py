@@ -51,7 +51,7 @@ def holds_video(source: Source | Unreadable) -> TypeGuard[str | os.PathLike[str]
 
 
 def expand(sources: Sources, on_skip: OnSkip | None = None, *, videos: bool = False) -> Iterator[Source | Unreadable]:
-    """Without `videos`, those in a folder are reported as unreadable."""
+    """Yields the sources, with each folder replaced by its pictures. Without `videos`, a video is unreadable."""
     # Text, bytes, files and single arrays can be iterated too, but each is one source.
     single = isinstance(sources, str | bytes | bytearray | memoryview) or hasattr(sources, "read")
     if single or not isinstance(sources, Iterable) or (isinstance(sources, np.ndarray) and sources.ndim < 4):
@@ -91,7 +91,7 @@ def walk(folder: str, on_skip: OnSkip, *, videos: bool, archives: bool = False) 
 
 
 def _listing(folder: str) -> list[os.DirEntry[str] | Unreadable]:
-    """With the first name last."""
+    """Returns a folder's entries with the first name last, ready for a stack."""
     try:
         with os.scandir(folder) as listing:
             return [*sorted(listing, key=lambda entry: entry.name, reverse=True)]

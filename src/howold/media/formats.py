@@ -79,7 +79,7 @@ class CameraRawError(PictureError):
 
 
 def unsupported(name: str) -> str | None:
-    """Why a file of that name cannot be read, if its suffix tells."""
+    """Returns why a file of that name cannot be read, if its suffix tells."""
     if name.lower().endswith(_RAW_SUFFIXES):
         return CAMERA_RAW
     kind = _UNSUPPORTED_KINDS.get(name[name.rfind(".") :].lower())
@@ -103,17 +103,17 @@ def archive_kind(start: bytes, name: str = "") -> str | None:
 
 
 def starts_as_picture(path: str) -> bool:
-    """For uploads and downloads, which often lose their suffix."""
+    """Recognises a picture by its content, since uploads and downloads often lose their suffix."""
     return is_picture(start_of(path))
 
 
 def is_video(path: str) -> bool:
-    """A file that is named as a picture is not opened to see."""
+    """Returns whether the file is a video. One that is named as a picture is not opened to see."""
     return not path.lower().endswith(SUFFIXES) and starts_as_video(start_of(path), path)
 
 
 def starts_as_video(start: bytes, name: str = "") -> bool:
-    """By a file's first `START_BYTES` or, if they say nothing, by its name."""
+    """Recognises a video by its first `START_BYTES` or, if they say nothing, by its name."""
     return bool(re.match(_VIDEO_START, start) or name.lower().endswith(VIDEO_SUFFIXES)) and not is_picture(start)
 
 

@@ -20,7 +20,7 @@ def check_destination(path: str | os.PathLike[str], suffixes: Collection[str]) -
 
 
 def save_new(path: Path, write: Callable[[BinaryIO], object]) -> Path:
-    """At `path` or, if that is taken, at name-2, name-3 and so on. Returns which."""
+    """Saves at `path` or, if that is taken, at name-2, name-3 and so on. Returns the path that it took."""
     draft = path.with_name(f"._howold-{os.urandom(8).hex()}")  # litter to a folder's walk, should a kill leave it
     try:
         with naming(path), draft.open("xb") as file:

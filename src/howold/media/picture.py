@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from PIL import Image
 
@@ -49,7 +50,7 @@ class Picture:
 
     @classmethod
     def of(cls, image: Image.Image, to_srgb: Conversion | None = None, *, copy: bool = False) -> "Picture":
-        """With `copy`, the caller may go on to change `image`."""
+        """Wraps a PIL image. With `copy`, the caller may go on to change `image`."""
         rgb, rgba = pixels.upright_rgb_and_rgba(image)
         picture = cls.of_rgb(rgb.copy() if copy and rgb is image else rgb, to_srgb)
         if rgba and rgba.getchannel("A").getextrema() != (255, 255):
@@ -58,17 +59,21 @@ class Picture:
 
     @classmethod
     def of_rgb(cls, rgb: Image.Image, to_srgb: Conversion | None = None) -> "Picture":
-        """Of pixels that are upright already, whatever their tags say."""
+        """Wraps pixels that are upright already, whatever their tags say."""
         return cls(rgb.size, lambda n: rgb if n == 1 else rgb.reduce(n), to_srgb)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        layers = [decode().copy for decode in self.layers]
+        return Picture.of_rgb, (self.whole(),), {"unread": self.unread, "layers": layers}
+
     def in_srgb(self) -> "Picture":
-        """Converted whole, instead of crop by crop."""
+        """Returns the picture converted to sRGB as a whole, instead of crop by crop."""
         picture = Picture.of_rgb(self.whole())
         picture.layers = self.layers
         return picture
 
     def turned(self, quarters: int) -> "Picture":
-        """Turned anticlockwise by that many quarters."""
+        """Returns the picture turned anticlockwise by that many quarter turns."""
         size = (self.height, self.width) if quarters % 2 else (self.width, self.height)
         return Picture(
             size, lambda n: self._copy(n).rotate(90 * quarters, expand=True), self._to_srgb, unread=self.unread
@@ -78,7 +83,7 @@ class Picture:
         return self.reduced(1)[0]
 
     def reduced(self, at_least: int) -> tuple[Image.Image, int]:
-        """The whole picture, smaller by a whole factor, and how many full-size pixels each of its own spans.
+        """Returns the whole picture, smaller by a whole factor, and how many full-size pixels each of its own spans.
 
         Whole factors are several times faster than free scaling. Do not change the image: it may be shared.
         """
@@ -92,14 +97,14 @@ class Picture:
         return image.reduce(further) if further > 1 else image, further * decoded
 
     def fitted(self, long_side: int) -> Image.Image:
-        """A copy of the whole picture, with no metadata, made smaller if it is longer than `long_side`."""
+        """Returns a copy of the whole picture, with no metadata, made smaller if it is longer than `long_side`."""
         image = self.reduced(max(max(self.width, self.height) // long_side, 1))[0].copy()
         image.thumbnail((long_side, long_side), Image.Resampling.LANCZOS)
         image.info = {}
         return image
 
     def warp(self, step: complex, origin: complex, side: int, *, spare: float = 1) -> Image.Image:
-        """A square crop whose point x + iy shows this picture at origin + step * (x + iy); black outside it.
+        """Returns a square crop whose point x + iy shows this picture at origin + step * (x + iy); black outside it.
 
         If that takes more detail than is decoded, `spare` times more is fetched, for a finer crop that will follow.
         """

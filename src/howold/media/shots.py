@@ -63,20 +63,20 @@ def _cells_between(start: float, end: float, side: int) -> slice:
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampledFrame:
     frame: "Frame"
     changes: list[Change]
     """Into each frame since the sample before, this one included."""
 
 
-def samples(frames: Iterable["Frame"], fps: float) -> Iterator[Sample]:
-    """The frame on show at each of `fps` ticks a second, and the first and last of every shot, however short."""
+def sample_frames(frames: Iterable["Frame"], fps: float) -> Iterator[SampledFrame]:
+    """Yields the frame on show at each of `fps` ticks a second, and the first and last of every shot, however short."""
     changes: list[Change] = []
     starts_shot = True
     for frame, following, change in _steps(frames):
         ends_shot = change is None or change.is_cut_anywhere()
         if starts_shot or ends_shot or math.ceil(frame.time * fps) < math.ceil(following * fps):
-            yield Sample(frame, changes)
+            yield SampledFrame(frame, changes)
             changes = []
         changes += [change] if change else []
         starts_shot = ends_shot

@@ -14,7 +14,7 @@ _MOST_MAP_DETAIL, _LEAST_MAP_AGREEMENT = 0.08, 0.3
 
 
 def is_copy(other: Image.Image, picture: Image.Image, side: int = SKETCH_SIDE) -> bool:
-    """At any size, turned or not, with or without the black bars that fit a preview to a screen."""
+    """Returns whether both show the same, at any size or rotation, and with or without a preview's black bars."""
     other, picture = other.convert("L"), picture.convert("L")
     return _matches(other, picture, side) or _matches(_without_bars(other), _without_bars(picture), side)
 

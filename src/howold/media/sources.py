@@ -37,7 +37,7 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | I
 
 
 def open_picture(source: Source) -> Picture:
-    """Raises PictureError, naming the cause, for a source that holds no readable picture."""
+    """Decodes any source to upright sRGB. Raises PictureError, naming the cause, if it holds no readable picture."""
     if isinstance(source, Picture):
         return source
     if is_array(source):
@@ -56,7 +56,7 @@ def open_picture(source: Source) -> Picture:
 
 
 def detached(source: Source) -> Source:
-    """The same picture, safe to open later though the caller closes, refills or moves on what it handed over."""
+    """Returns the same picture, safe to open later though the caller closes or refills what it handed over."""
     if isinstance(source, Picture | Member | str | os.PathLike):
         return source
     if is_array(source):

@@ -2,7 +2,7 @@
 
 from howold.ages import Decision
 from howold.models import load_model
-from howold.pipeline.estimator import Estimator, check, estimate
+from howold.pipeline.estimator import Estimator
 from howold.pipeline.face import Box, Face, Person
 from howold.pipeline.labels import draw, draw_video
 from howold.pipeline.result import Check, Result
@@ -15,9 +15,7 @@ __all__ = [
     "Face",
     "Person",
     "Result",
-    "check",
     "draw",
     "draw_video",
-    "estimate",
     "load_model",
 ]

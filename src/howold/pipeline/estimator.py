@@ -1,40 +1,43 @@
 """From pictures and videos to faces with ages."""
 
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable
 from functools import partial
 from threading import Event
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from howold.ages import FALSE_ACCEPT_RATE, LEVEL
+from howold.ages import LEVEL
 from howold.ages.distribution import check_level
-from howold.ages.evidence import check_limit
 from howold.errors import DataError, HowoldError, PictureError
 from howold.faces import MIN_SIZE, DetectorLike, FaceLocation, load_detector, main_face, quality_issue
 from howold.faces.boxes import centre
 from howold.faces.detection import Detection, locate, pair_up
 from howold.media import Picture, Source, detached, open_picture
-from howold.media.folders import OnSkip, Sources, Unreadable, VideoSource, expand, holds_video, is_folder, path_of
+from howold.media.folders import VideoSource, holds_video, is_folder, path_of
+from howold.media.formats import OnSkip, ignore_skip
+from howold.media.inputs import Input, Inputs, as_input, read_inputs
 from howold.models import DEFAULT, ModelLike, load_model
 from howold.network import second_core
 from howold.parallel import map_in_order, map_list, works_alone
 from howold.pipeline.face import Box, Face
-from howold.pipeline.result import Check, Result, Skip, Skipped
+from howold.pipeline.result import Result, Skip, Skipped
+
+Outcome = TypeVar("Outcome")
 
 FPS = 3.0
 _SAME_PLACE = 0.04
 
 
 class Estimator:
-    """Reusable, and safe to share between threads.
+    """Finds faces and estimates their ages. It is reusable, safe to share between threads, and can be pickled.
 
     Args:
         model: "default", the path of a model file, "BACKEND:NAME", or what `load_model` gave.
         detector: the path of a YuNet ONNX file, a `Detector` or a function; by default the bundled detector.
-        level: the chance with which `Face.interval` holds the true age.
+        level: the probability with which `Face.interval` holds the true age.
         min_size: a face smaller than this many pixels (the square root of its box's area) is counted, not judged.
         min_score: the least detector confidence that counts as a face; by default 0.6.
         thorough: also search for faces that are small for their picture, or unclear. Slower; age checks need it.
@@ -71,7 +74,7 @@ class Estimator:
         """Returns the faces in one picture, largest first, or the people in a video.
 
         Args:
-            source: A path, bytes, a binary file, a PIL image or an RGB array.
+            source: A path, bytes, a binary file, a data URL, a PIL image, or an RGB array or tensor.
             boxes: The (x, y, width, height) of each face, in pixels of the upright picture. Only these faces are
                 judged, in this order. The detector finds their landmarks.
             landmarks: Five (x, y) points for each face, as in `Detection`. With them the bundled detector is not used.
@@ -81,8 +84,9 @@ class Estimator:
             DataError: if the boxes or landmarks cannot be right.
         """
         given = None if boxes is None and landmarks is None else pair_up(boxes, landmarks)
-        if is_folder(source):
-            raise PictureError(f"{path_of(source)} is a folder; Estimator.stream reads folders")
+        if is_folder(source) or as_input(source).is_archive():
+            kind = "a folder" if is_folder(source) else "an archive"
+            raise PictureError(f"{path_of(source)} is {kind}; Estimator.stream reads folders and archives")
         if hasattr(source, "read") or isinstance(source, bytearray | memoryview):
             source = detached(source)  # as bytes, whose start tells a video from a picture
         if given is not None and (self.cropped or holds_video(source)):
@@ -101,47 +105,73 @@ class Estimator:
             raise
 
     def estimate_video(self, source: VideoSource, *, stop: Event | None = None) -> Result:
-        """A `Person` for each face that was followed through a shot, in order of appearance.
+        """Returns a `Person` for each face that was followed through a shot, in order of appearance.
 
         Raises PictureError if no frame can be read. If only some can, or `stop` is set, the result's `error` says so.
         """
         return self._estimate_video(source, None, stop or Event())
 
     def stream(
-        self, sources: Sources, *, workers: int | None = None, on_skip: OnSkip | None = None
+        self, sources: Inputs, *, workers: int | None = None, on_skip: OnSkip | None = None
     ) -> Generator[Result, None, None]:
-        """One result per picture or video, in order, from any number of them and of folders, using all cores.
+        """Yields one result for each picture or video, in order, in flat memory and using all cores.
 
         A picture that cannot be read gives a result with `error` set, and the rest go on.
-        `on_skip(path, reason)` is called for whatever a folder holds besides pictures.
+
+        Args:
+            sources: Anything that `howold.estimate` takes, such as folders, archives or `(key, picture)` pairs.
+            workers: How many pictures to work on at once. By default, one for each core.
+            on_skip: Is called with the path of whatever a folder or archive holds besides pictures, and the reason.
         """
-        inputs = map(_detach, expand(sources, on_skip, videos=True))
+        only = as_input(sources[0]) if isinstance(sources, list | tuple) and len(sources) == 1 else None
+        alone = only is not None and not (is_folder(only.source) or only.is_archive())
+        inputs = read_inputs(sources, on_skip or ignore_skip)
+        return self.map_inputs(lambda item, estimate: estimate(), inputs, workers, Event(), alone=alone)
+
+    def map_inputs(
+        self,
+        job: Callable[[Input, Callable[[], Result]], Outcome],
+        inputs: Iterable[Input],
+        workers: int | None,
+        stop: Event,
+        *,
+        alone: bool = False,
+    ) -> Generator[Outcome, None, None]:
+        """Like `stream`, but yields what `job` makes of each input and a function that estimates it.
+
+        `stop` is set when the work is abandoned. An input that is `alone` gets every core.
+        """
         workers = self.model.concurrency if workers is None else workers
-        stop, alone = Event(), isinstance(sources, list | tuple) and len(sources) == 1 and not is_folder(sources[0])
+
+        def run(item: Input) -> Outcome:
+            return job(item, partial(self._attempt, item, workers, stop, alone=alone))
 
         def interrupt() -> None:
             stop.set()
             self.model.interrupt()
 
-        return map_in_order(partial(self._attempt, workers, stop, alone=alone), inputs, workers, interrupt=interrupt)
+        return map_in_order(run, map(Input.detached, inputs), workers, interrupt=interrupt, bytes_held=Input.bytes_held)
 
     def find_faces(self, picture: Picture) -> list[FaceLocation]:
-        """Those that would be judged, with no call to the model."""
+        """Returns the faces that would be judged, with no call to the model."""
         return [face for face in self._wanted(self.detector.detect(picture), picture) if face.size >= self.min_size]
 
-    def attempt(self, source: Source) -> Result:
-        """One input as `stream` treats it, but on one core, for callers that spread the work themselves."""
-        return self._attempt(1, Event(), source)
+    def attempt(self, source: Source | Input) -> Result:
+        """Estimates one input as `stream` does, but on one core, for callers that spread the work themselves."""
+        return self._attempt(as_input(source), 1, Event())
 
-    def _attempt(self, workers: int | None, stop: Event, source: Source | Unreadable, *, alone: bool = False) -> Result:
-        if isinstance(source, Unreadable):
-            return Result(file=source.path, error=source.cause)
+    def _attempt(self, item: Input, workers: int | None, stop: Event, *, alone: bool = False) -> Result:
         try:
-            if holds_video(source):
-                return self._estimate_video(source, workers, stop)
-            return self._estimate(source, workers if alone else 1)  # or the other cores have pictures of their own
+            if item.error:
+                raise PictureError(item.error)
+            if holds_video(item.source):
+                result = self._estimate_video(item.source, workers, stop)
+            else:
+                result = self._estimate(item.source, workers if alone else 1)  # other cores have their own pictures
         except PictureError as error:
-            return Result(file=path_of(source), error=str(error))
+            result = Result(error=str(error))
+        result.file, result.key = item.file, item.key
+        return result
 
     def _estimate_video(self, source: VideoSource, workers: int | None, stop: Event) -> Result:
         try:
@@ -209,46 +239,6 @@ class Estimator:
 
 
 def _place(face: FaceLocation, picture: Picture) -> complex:
-    """Its distance from the centre and its size, as shares of the picture, since a layer may be stored turned."""
+    """Returns its distance from the centre and its size, as shares of the picture, since a layer may be stored turned."""
     whole = complex(picture.width, picture.height)
     return complex(abs(centre(np.array(face.box)) - whole / 2), face.size) / abs(whole)
-
-
-def _detach(source: Source | Unreadable) -> Source | Unreadable:
-    try:
-        return source if isinstance(source, Unreadable) else detached(source)
-    except PictureError as error:
-        return Unreadable(None, str(error))
-
-
-def estimate(
-    source: Source,
-    model: ModelLike = DEFAULT,
-    *,
-    boxes: ArrayLike | None = None,
-    landmarks: ArrayLike | None = None,
-    **options: Any,
-) -> Result:
-    """The faces in one picture, largest first, or the people in a video. Takes the options of `Estimator`.
-
-    `boxes` and `landmarks` say where the faces are, as for `Estimator.estimate`.
-    """
-    return Estimator(model, **options).estimate(source, boxes=boxes, landmarks=landmarks)
-
-
-def check(
-    source: Source,
-    over: float,
-    model: ModelLike = DEFAULT,
-    *,
-    false_accept_rate: float = FALSE_ACCEPT_RATE,
-    **options: Any,
-) -> Check:
-    """Whether everyone in one picture or video is `over` years old or older. The result is true only if so.
-
-    Of people in the five years under that limit, at most `false_accept_rate` pass. Takes the options of `estimate`.
-    """
-    check_limit(over, false_accept_rate)
-    if "thorough" in options:
-        raise TypeError("a check is always thorough, so it takes no such option")
-    return estimate(source, model, thorough=True, **options).check(over, false_accept_rate)

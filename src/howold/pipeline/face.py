@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from howold.ages import FALSE_ACCEPT_RATE, LEVEL, Answer, Decision, Ruling, Status
+from howold.records import Record, Records
 
 _MOST_DOUBT_IN_STRETCH = 0.05  # the youngest of many stretches is young by chance too, so it gets some room
 
@@ -26,7 +27,7 @@ class Box(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Face:
+class Face(Records):
     """The bundled model gives every value. What another model does not give, or fails to, is None."""
 
     box: Box
@@ -49,12 +50,12 @@ class Face:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """The ages between which the real age lies, with chance `level`."""
+        """The ages between which the real age lies, with probability `level`."""
         return self.interval_at(self.level)
 
     @property
     def distribution(self) -> NDArray[np.float64] | None:
-        """The chance of each real age from 0 to 100."""
+        """The probability of each real age from 0 to 100."""
         return self.answer.real.probabilities
 
     @property
@@ -77,20 +78,27 @@ class Face:
         return self.answer.apparent.interval(level)
 
     def probability_over(self, age: float) -> float | None:
-        """The chance that the person is `age` or older."""
+        """Returns the probability that the person is `age` or older."""
         return self.answer.real.probability_over(age)
 
     def decide(self, age: float, false_accept_rate: float = FALSE_ACCEPT_RATE) -> Decision:
-        """Whether this one face is over or under `age`. To pass a whole picture, use `howold.check`.
+        """Decides whether this one face is over or under `age`. To pass a whole picture, use `howold.check`.
 
         Of people in the five years on the other side of `age`, at most `false_accept_rate` get that decision.
         """
         return self.ruling(age, false_accept_rate).decision
 
     def ruling(self, age: float, false_accept_rate: float = FALSE_ACCEPT_RATE) -> Ruling:
-        """The decision, with its reason."""
+        """Returns the decision, with its reason."""
         ruling = self.answer.ruling(age, false_accept_rate)
         return Ruling(Decision.UNDETERMINED, self.quality_issue) if self.quality_issue else ruling
+
+    def to_records(self) -> list[Record]:
+        """Returns one record, with those columns of `howold estimate` that are about the face itself."""
+        from howold.pipeline.result import Result
+
+        (row,) = Result([self], duration=0 if isinstance(self, Person) else None).to_records()
+        return [{name: row[name] for name in row if name not in ("file", "face", "skipped_faces", "first_frame_only")}]
 
     def __repr__(self) -> str:
         parts = [
@@ -142,7 +150,7 @@ class Person(Face):
         return ruling
 
     def box_at(self, time: float) -> Box:
-        """Interpolated between sightings."""
+        """Returns the box at that second, interpolated between sightings."""
         after = int(self.path[:, 0].searchsorted(time))
         times, *edges, _ = self.path[max(after - 1, 0) : after + 1].T
         return Box.around(*(float(np.interp(time, times, edge)) for edge in edges))

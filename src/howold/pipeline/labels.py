@@ -17,9 +17,16 @@ from howold.pipeline.result import Check
 
 
 def draw(source: Source, faces: Iterable[Face] | Check) -> Image.Image:
-    """An upright copy of the picture, with each face boxed and labelled with its age, interval and apparent age.
+    """Returns an upright copy of the picture, with each face boxed and labelled with its ages.
 
     Given a `Check`, it adds each face's decision, and marks the faces that were not judged.
+
+    Args:
+        source: The picture that was estimated.
+        faces: Its `Result`, some of its faces, or its `Check`.
+
+    Raises:
+        PictureError: if the picture cannot be read.
     """
     captions = [(face.box, text) for face, text in _captions(faces)]
     if isinstance(faces, Check):
@@ -36,7 +43,14 @@ def draw_video(
 ) -> Path:
     """Saves an upright, silent MP4 with each person boxed, numbered and labelled, and returns its path.
 
-    That is `target` or, if the name is taken, name-2 and so on. Setting `stop` raises InterruptedError.
+    Args:
+        source: The video that was estimated.
+        people: Its `Result`, some of its people, or its `Check`.
+        target: Where to save it. If that name is taken, the file becomes name-2.mp4 and so on.
+        stop: Setting it from another thread raises InterruptedError, and nothing is saved.
+
+    Raises:
+        PictureError: if the video cannot be read.
     """
     with needs_extra("video"):
         from howold.media.video import open_video

@@ -14,7 +14,7 @@ from howold.faces.appearance import Appearance
 from howold.faces.track import Observation, Track, Tracker, frontality
 from howold.media import Picture
 from howold.media.folders import VideoSource, path_of
-from howold.media.shots import Change, Sample, samples
+from howold.media.shots import Change, SampledFrame, sample_frames
 from howold.models import Model
 from howold.models.onnx_model import OnnxModel
 from howold.parallel import map_in_order, usable_cores
@@ -58,7 +58,7 @@ class PeopleFinder:
         threads = min(workers or usable_cores(), _MOST_THREADS)
         with open_video(source, threads) as video:
             frames = takewhile(lambda _: not stop.is_set(), video)
-            scans = map_in_order(self._scan, samples(frames, self.fps), threads, ahead=2)
+            scans = map_in_order(self._scan, sample_frames(frames, self.fps), threads, ahead=2)
             tracks = takewhile(lambda _: not stop.is_set(), _tracks(scans))
             judged = list(map_in_order(partial(self._judge, stop), tracks, self.model.concurrency or threads, ahead=2))
         people = [one for one in judged if isinstance(one, Person)]
@@ -73,7 +73,7 @@ class PeopleFinder:
             duration=video.duration,
         )
 
-    def _scan(self, sample: Sample) -> _Scan:
+    def _scan(self, sample: SampledFrame) -> _Scan:
         picture = sample.frame.picture()
         long_side = max(picture.width, picture.height)
         image, scale = picture.reduced(1 if self.thorough else math.ceil(long_side / _QUICK_SIDE))

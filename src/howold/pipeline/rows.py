@@ -1,15 +1,17 @@
 """Results as flat records, the same in every output format."""
 
-import math
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from howold.ages import FALSE_ACCEPT_RATE, Answer, Decision, Status
+from howold.ages.shares import round_down
 from howold.pipeline.face import Face, Person
 from howold.pipeline.result import Check, Result
 
@@ -17,10 +19,19 @@ Row = dict[str, Any]
 
 AGE_COLUMNS = ("age", "age_low", "age_high", "apparent_age", "apparent_low", "apparent_high")
 VIDEO_COLUMNS = ("first_seen", "last_seen", "frames")
+_COLUMN_TYPES: dict[str, type] = {
+    **dict.fromkeys(("file", "key", "status", "message", "decision", "reason", "unread"), str),
+    **dict.fromkeys(("face", "x", "y", "width", "height", "frames", "skipped_faces"), int),
+    **dict.fromkeys(("limit", "faces", "faces_over", "faces_under", "faces_undetermined"), int),
+    **dict.fromkeys(("distribution", "apparent_distribution"), list),
+    "first_frame_only": bool,
+}
 
 
 @dataclass(frozen=True)
 class RowLayout:
+    """The columns of `estimate`, with one row for each face."""
+
     over: tuple[int, ...] = ()
     false_accept_rate: float = FALSE_ACCEPT_RATE
     distributions: bool = False
@@ -28,11 +39,13 @@ class RowLayout:
     """Whether there are columns for when a person was seen."""
     per_frame: bool = False
     """A row for each sighting of a person, with its `time`."""
+    keys: bool = False
+    """Whether there is a `key` column."""
 
     @cached_property
     def columns(self) -> list[str]:
         return [
-            *("file", "status", "face", "x", "y", "width", "height", "score", *AGE_COLUMNS),
+            *("file", *["key"] * self.keys, "status", "face", "x", "y", "width", "height", "score", *AGE_COLUMNS),
             *(f"{column}_{age}" for age in self.over for column in ("over", "decision")),
             *(VIDEO_COLUMNS if self.video else ()),
             *(("time",) if self.per_frame else ()),
@@ -40,8 +53,9 @@ class RowLayout:
             *(("distribution", "apparent_distribution") if self.distributions else ()),
         ]
 
-    def with_video(self, video: bool) -> "RowLayout":
-        return replace(self, video=video)
+    def with_inputs(self, *, video: bool, keys: bool) -> "RowLayout":
+        """Returns the layout with the columns that such inputs need."""
+        return replace(self, video=video, keys=keys)
 
     def rows(self, result: Result) -> list[Row]:
         return list(self.each_row(result))
@@ -51,8 +65,8 @@ class RowLayout:
 
         The people of a video that was read in part are followed by an error row, so that it cannot pass either.
         """
-        blank: Row = dict.fromkeys(self.columns) | {f"decision_{age}": Decision.UNDETERMINED for age in self.over}
-        blank["file"] = result.file
+        blank: Row = dict.fromkeys(self.columns) | {f"decision_{age}": Decision.UNDETERMINED.value for age in self.over}
+        blank |= _names(result, self.keys)
         read = blank | {"skipped_faces": result.skipped_faces, "first_frame_only": result.first_frame_only}
         read["message"] = "; ".join(unseen := result.unseen()) or None
         for number, face in enumerate(result, start=1):
@@ -65,7 +79,7 @@ class RowLayout:
             yield read | {"status": "no_face"}
 
     def _lacks(self, face: Face) -> Iterator[str | None]:
-        """Why the model can decide nothing for a face that it gave an age."""
+        """Yields why the model can decide nothing for a face that it gave an age."""
         return (face.answer.lack(age, self.false_accept_rate) for age in self.over if face.status == Status.OK)
 
     def _person_rows(self, row: Row, person: Person) -> Iterator[Row]:
@@ -83,8 +97,8 @@ class RowLayout:
         row: Row = face.box._asdict() | {column: rounded(age, 1) for column, age in ages}
         row.update(status=face.status.value, score=rounded(face.score, 3))
         for age in self.over:
-            row[f"over_{age}"] = _rounded_down(face.probability_over(age))
-            row[f"decision_{age}"] = face.decide(age, self.false_accept_rate)
+            row[f"over_{age}"] = (probability := face.probability_over(age)) and round_down(probability, 4)
+            row[f"decision_{age}"] = face.decide(age, self.false_accept_rate).value
         if self.distributions:
             row["distribution"] = rounded(face.distribution, 6)
             row["apparent_distribution"] = rounded(face.apparent_distribution, 6)
@@ -95,17 +109,20 @@ class RowLayout:
 class CheckLayout:
     """One row for each input, with its age check."""
 
-    over: int
+    over: float
     false_accept_rate: float = FALSE_ACCEPT_RATE
-    columns: ClassVar = [
-        *("file", "decision", "reason", "status", "limit", "false_accept_rate", "youngest_age"),
-        *("faces", "faces_over", "faces_under", "faces_undetermined", "skipped_faces", "unread"),
-    ]
-    video: ClassVar = False
+    keys: bool = False
 
-    def with_video(self, video: bool) -> "CheckLayout":
-        """A video's row is like a picture's."""
-        return self
+    @cached_property
+    def columns(self) -> list[str]:
+        return [
+            *("file", *["key"] * self.keys, "decision", "reason", "status", "limit", "false_accept_rate"),
+            *("youngest_age", "faces", "faces_over", "faces_under", "faces_undetermined", "skipped_faces", "unread"),
+        ]
+
+    def with_inputs(self, *, video: bool, keys: bool) -> "CheckLayout":
+        """Returns the layout with the columns that such inputs need. A video's row is like a picture's."""
+        return replace(self, keys=keys)
 
     def check(self, result: Result) -> Check:
         return result.check(self.over, self.false_accept_rate)
@@ -116,20 +133,39 @@ class CheckLayout:
         status = "error" if result.error else failures[0] if failures else "ok" if result else "no_face"
         counts = [sum(ruling.decision == decision for ruling in check.rulings) for decision in Decision]
         youngest = rounded(min((face.age for face in result if face.age is not None), default=None), 1)
-        cells = [result.file, check.decision, check.reason, status, self.over, self.false_accept_rate, youngest]
-        yield dict(zip(self.columns, [*cells, len(result), *counts, result.skipped_faces, result.unread], strict=True))
+        cells = [*_names(result, self.keys).values(), check.decision.value, check.reason, status, self.over]
+        cells += [self.false_accept_rate, youngest, len(result), *counts, result.skipped_faces, result.unread]
+        yield dict(zip(self.columns, cells, strict=True))
 
 
 Layout = RowLayout | CheckLayout
 
 
+def column_type(name: str) -> type:
+    return str if name.startswith("decision_") else _COLUMN_TYPES.get(name, float)
+
+
+def row_from_text(cells: dict[str, str]) -> Row:
+    """Returns a row of a CSV file with its numbers, lists and booleans restored, and None for each empty cell."""
+    row: Row = {name: text or None for name, text in cells.items()}
+    for name, text in cells.items():
+        if text and column_type(name) is not str:
+            with suppress(ValueError):  # a spreadsheet may have saved it in a way of its own
+                row[name] = json.loads(text)
+    return row
+
+
+def _names(result: Result, with_key: bool) -> Row:
+    return {"file": result.file} | ({"key": result.key} if with_key else {})
+
+
 def has_failed(row: Row) -> bool:
-    """Whether its input could not be read or judged."""
+    """Returns whether its input could not be read or judged."""
     return row.get("status") not in ("ok", "no_face")
 
 
 def ages_of(answer: Answer, level: float) -> list[float | None]:
-    """In the order of `AGE_COLUMNS`."""
+    """Returns the ages in the order of `AGE_COLUMNS`."""
     return [age for e in (answer.real, answer.apparent) for age in (e.age, *(e.interval(level) or (None, None)))]
 
 
@@ -137,8 +173,3 @@ def rounded(value: float | NDArray[np.float64] | None, digits: int) -> Any:
     if value is None:
         return None
     return value.round(digits).tolist() if isinstance(value, np.ndarray) else round(value, digits)
-
-
-def _rounded_down(probability: float | None) -> float | None:
-    """So that it never shows a pass mark that it did not reach."""
-    return probability and math.floor(round(probability * 10_000, 6)) / 10_000

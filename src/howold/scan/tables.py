@@ -1,20 +1,35 @@
-"""The rows of `estimate` in each format."""
+"""The tables that `estimate` and `check` print for people, beside their other formats."""
 
-import math
-
-from howold.cli.styles import Columns, Styles, Table
-from howold.pipeline.rows import Row, RowLayout, has_failed
+from howold.ages.shares import round_down
+from howold.pipeline.rows import CheckLayout, Layout, Row, RowLayout, has_failed
 from howold.progress import printable
+from howold.scan.formats import Columns, Csv, Format, Json, JsonLines, Parquet, Table
 
-_FULLEST = RowLayout(over=(18,), distributions=True, video=True, per_frame=True)
-
-
-def estimate_styles(layout: RowLayout, level: float) -> Styles:
-    columns = Columns(layout.columns, _FULLEST.columns, RowLayout().columns, has_failed)
-    return Styles.of(columns, _Table(layout, level))
+_FULLEST = RowLayout(over=(18,), distributions=True, video=True, per_frame=True, keys=True)
 
 
-class _Table(Table):
+def formats_of(layout: Layout, level: float) -> dict[str, Format]:
+    """Returns each format of a job's rows, by name."""
+    is_check = isinstance(layout, CheckLayout)
+    fullest, fewest = (CheckLayout(18, keys=True), CheckLayout(18)) if is_check else (_FULLEST, RowLayout())
+    columns = Columns(layout.columns, fullest.columns, fewest.columns, has_failed)
+    table = _CheckTable() if isinstance(layout, CheckLayout) else _EstimateTable(layout, level)
+    texts = {"table": table, "csv": Csv(columns), "json": Json(columns), "jsonl": JsonLines(columns)}
+    return {**texts, "parquet": Parquet(columns, layout)}
+
+
+class _CheckTable(Table):
+    _HEADINGS, _LINE = ("decision", "status", "file"), "{:<12}  {:<10}  {}\n"
+    opening = _LINE.format(*_HEADINGS)
+
+    def __init__(self) -> None:
+        super().__init__(Columns(self._HEADINGS, self._HEADINGS, self._HEADINGS, has_failed))
+
+    def line(self, row: Row) -> str:
+        return self._LINE.format(row["decision"], row["status"], printable(f"{row['file'] or '-'}  ({row['reason']})"))
+
+
+class _EstimateTable(Table):
     """Columns of fixed width with the file last, so that no row has to wait for the longest name."""
 
     def __init__(self, layout: RowLayout, level: float) -> None:
@@ -27,7 +42,7 @@ class _Table(Table):
         self.opening = self._join(face, age, range_, looks, checks, score, box, file)
 
     def line(self, row: Row) -> str:
-        file = printable(row["file"] + (f"  ({row['message']})" if row["message"] else ""))
+        file = printable((row["file"] or "-") + (f"  ({row['message']})" if row["message"] else ""))
         seen = [_when(row)] if self._video else []
         if row["status"] != "ok":
             checks = [row[f"decision_{age}"] for age in self._over] + seen
@@ -63,8 +78,8 @@ def _when(row: Row) -> str:
     return "-".join("{:.0f}:{:04.1f}".format(*divmod(round(time, 1), 60)) for time in times if time is not None) or "-"
 
 
-def _percent(chance: float | None) -> str:
+def _percent(probability: float | None) -> str:
     """Never rounds to certainty, nor up to a pass mark."""
-    if chance is None:
+    if probability is None:
         return ""
-    return ">99.9%" if chance > 0.999 else "<0.1%" if chance < 0.001 else f"{math.floor(round(1000 * chance, 6)) / 10}%"
+    return ">99.9%" if probability > 0.999 else "<0.1%" if probability < 0.001 else f"{round_down(probability, 3):.1%}"
