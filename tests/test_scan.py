@@ -88,7 +88,7 @@ def test_records_are_the_commands_rows_in_every_format(job):
     tar = pack(Path("a.tar"), FILES).read_bytes()
     call = [*COMMAND, job, "-", "--files-from", "list.txt", "--over", "18", "--format", "json"]
     rows = json.loads(subprocess.run(call, input=tar, capture_output=True).stdout)
-    assert [row["file"] for row in rows] == [*(f"-::{name}" for name in FILES), "photos/60.jpg", "gone.jpg"]
+    assert [row["file"] for row in rows] == [*(f"<stream>::{name}" for name in FILES), "photos/60.jpg", "gone.jpg"]
     for output in (None, "out.csv", "out.json", "out.parquet"):
         assert getattr(howold, job)(io.BytesIO(tar), files_from="list.txt", over=18, output=output).to_records() == rows
 
@@ -100,7 +100,7 @@ def test_a_face_gives_a_record(hopper_face):
 
 def test_a_picture_and_a_list_come_through_standard_input():
     for arguments, given, file in [
-        (["-"], FILES["60.jpg"], "-"),
+        (["-"], FILES["60.jpg"], "<stream>"),
         (["--files-from", "-"], b"photos/60.jpg\0", "photos/60.jpg"),
     ]:
         row = json.loads(subprocess.check_output([*COMMAND, "estimate", "--format", "jsonl", *arguments], input=given))

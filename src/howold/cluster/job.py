@@ -33,7 +33,7 @@ class Finished(NamedTuple):
 
 
 class Job:
-    """Takes what `howold.estimate` does, URIs, and the options of `Estimator`. Call `plan`, then `run` while `joined` to a cluster."""
+    """Takes any inputs or URIs, and the options of `Estimator`. Call `plan`, then `run` while `joined`."""
 
     def __init__(
         self,

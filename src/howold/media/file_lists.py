@@ -26,7 +26,7 @@ class FileList:
         self._copy = SpooledTemporaryFile(2**20)  # noqa: SIM115 (it lives as long as the list)
         try:
             with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
-                start = file.peek(2)[:2]  # type: ignore[attr-defined]
+                start = file.peek(2)[:2]  # type: ignore[union-attr]
                 if start in (b"\xff\xfe", b"\xfe\xff"):  # as PowerShell writes it
                     self._copy.writelines(map(os.fsencode, TextIOWrapper(file, "utf-16")))
                 else:

@@ -97,9 +97,11 @@ def is_litter(name: str) -> bool:
 
 def archive_kind(start: bytes, name: str = "") -> str | None:
     """Returns "tar", "zip", "parquet" or another kind, by a file's first `START_BYTES` or else by its name."""
-    by_content = (kind for kind, (mark, _) in _ARCHIVES.items() if re.match(mark, start))
-    by_name = (kind for kind, (_, suffixes) in _ARCHIVES.items() if name.lower().endswith(suffixes))
-    return next(by_content, None) or next(by_name, None)
+    kind = next((kind for kind, (mark, _) in _ARCHIVES.items() if re.match(mark, start)), None)
+    # A file can be a picture and a tar at once. It is judged as what a viewer would show.
+    if kind and not (is_picture(start) or re.match(_VIDEO_START, start)):
+        return kind
+    return next((kind for kind, (_, suffixes) in _ARCHIVES.items() if name.lower().endswith(suffixes)), None)
 
 
 def starts_as_picture(path: str) -> bool:

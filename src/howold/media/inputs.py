@@ -22,6 +22,8 @@ from howold.media.members import Member, file_stamp
 from howold.media.picture import Picture
 from howold.media.sources import Source, detached, is_array, is_data_url
 
+STREAM = "<stream>"
+"""What rows call standard input, and an archive that has no path."""
 _MOST_PIPED_BYTES = 2**30
 _DATA_URL_SHOWN = 40
 
@@ -134,7 +136,7 @@ def unpack(item: Input, on_skip: OnSkip = ignore_skip) -> Iterator[Input]:
         if item.is_archive() and not item.is_stream():
             yield from archive_inputs(item.file or "", None, on_skip, may_be_empty=item.in_folder)
         elif item.key is None and isinstance(item.source, bytes) and archive_kind(item.source[:START_BYTES]):
-            yield from archive_inputs(item.file or "-", io.BytesIO(item.source), on_skip)
+            yield from archive_inputs(item.file or STREAM, io.BytesIO(item.source), on_skip)
         elif item.key is not None or not item.is_stream():
             yield item
         elif item.path:
@@ -159,7 +161,7 @@ def _from_stream(stream: IO[bytes], name: str | None, on_skip: OnSkip) -> Iterat
         stream = io.BufferedReader(_Pipe(stream))
     kind = archive_kind(peek(stream))
     if kind and (kind == "tar" or stream.seekable()):
-        yield from archive_inputs(name or "-", stream, on_skip)
+        yield from archive_inputs(name or STREAM, stream, on_skip)
         return
     content = io.BytesIO()
     while chunk := stream.read(2**20):

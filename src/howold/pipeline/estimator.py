@@ -239,6 +239,6 @@ class Estimator:
 
 
 def _place(face: FaceLocation, picture: Picture) -> complex:
-    """Returns its distance from the centre and its size, as shares of the picture, since a layer may be stored turned."""
+    """Returns its distance from the centre and its size, as shares of the picture, since a layer may be turned."""
     whole = complex(picture.width, picture.height)
     return complex(abs(centre(np.array(face.box)) - whole / 2), face.size) / abs(whole)

@@ -45,5 +45,8 @@ def parquet_writer(file: IO[bytes], layout: Layout) -> Iterator[Callable[[Iterab
 
 def read_parquet(file: IO[bytes]) -> tuple[list[str], Iterator[Row]]:
     """Returns the columns and the rows. Raises ValueError if the file is not Parquet."""
-    table = parquet.ParquetFile(file, pre_buffer=False)
+    try:
+        table = parquet.ParquetFile(file, pre_buffer=False)
+    except OSError as error:  # how PyArrow reports a damaged footer
+        raise ValueError(error) from error
     return table.schema_arrow.names, (row for batch in table.iter_batches(_GROUP_ROWS) for row in batch.to_pylist())

@@ -13,7 +13,7 @@ from howold.ages.evidence import check_limit
 from howold.ages.shares import read_share
 from howold.errors import DataError, HowoldError
 from howold.media.file_lists import FileList
-from howold.media.inputs import Input, Inputs
+from howold.media.inputs import STREAM, Input, Inputs
 from howold.models import DEFAULT, ModelLike
 from howold.pipeline import Check, Result
 from howold.pipeline.rows import CheckLayout, Layout, RowLayout
@@ -86,7 +86,7 @@ def estimate(
         PictureError: if a single picture cannot be read. Among several, that input's result has an `error` instead.
         HowoldError: if an option is wrong, the model cannot be loaded, or `output` is someone else's file.
     """
-    limits = tuple(dict.fromkeys(map(_whole_years, over if _is_several(over) else [over])))  # type: ignore[arg-type, list-item]
+    limits = tuple(dict.fromkeys(map(_whole_years, over if _is_several(over) else [over])))  # type: ignore[arg-type]
     rate = read_share(false_accept_rate)
     for limit in limits:
         check_limit(limit, rate)
@@ -213,7 +213,7 @@ def _sources(source: Any, files_from: _Path | None) -> Any:
     if len(dashes) + (files_from == "-") > 1:
         raise HowoldError("standard input can be read only once, so give - only once")
     for number in dashes:
-        named[number] = Input(sys.stdin.buffer, "-")
+        named[number] = Input(sys.stdin.buffer, STREAM)
     if files_from is not None:
         return FileList(files_from, named)
     if source is None:

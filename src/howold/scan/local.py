@@ -43,7 +43,7 @@ class LocalScan:
         self._draw, self._drawings = draw, draw and Drawings(draw, self._named_paths())
         self._output: Path | None = None
         self._skipped, self._stop = SkipReport(), Event()
-        self._inputs: Iterator[Input] = read_inputs(sources, self._skipped.add, self._reason_to_skip)
+        self._inputs: Iterator[Input] = read_inputs(sources, self._on_skip, self._reason_to_skip)
         self._total: int | None = None
 
     def collect(self, locations: dict[str, Any]) -> Result | list[Result]:
@@ -107,7 +107,7 @@ class LocalScan:
         return result, self._save_drawing(item, result)
 
     def _rows(self, journal: "Journal | None", item: Input, estimate: Callable[[], Result]) -> tuple[list[Row], bool]:
-        digest = journal and journal.digest(item)
+        digest = journal.digest(item) if journal else None
         if journal and (rows := journal.find(digest)):
             return rows, True
         result, is_drawn = self._judge(item, estimate)
@@ -154,6 +154,10 @@ class LocalScan:
     def _named_paths(self) -> Iterator[str]:
         named: Any = self._sources if isinstance(self._sources, list | tuple | set | FileList) else [self._sources]
         return filter(None, (path_of(source) for source in named if not isinstance(source, Member)))
+
+    def _on_skip(self, path: str, reason: str) -> None:
+        if not (self._output and f"._{self._output.name}.resume" in path):  # the journal is no file of the user's
+            self._skipped.add(path, reason)
 
     def _reason_to_skip(self, path: str) -> str | None:
         if self._drawings and self._drawings.holds(path):
