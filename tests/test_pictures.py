@@ -173,7 +173,7 @@ def png_claiming(width, height):
 )
 def test_bad_input_is_refused_by_name(source, cause):
     with pytest.raises(howold.PictureError, match=cause):
-        howold.estimate(source)
+        howold.Estimator().estimate(source)
 
 
 def with_subfile(thumbnail, tags, subfile_tags):
