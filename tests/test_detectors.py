@@ -165,7 +165,8 @@ def test_real_yunet_files_find_crops_portraits_sideways_faces_and_groups(hopper)
             (face,) = estimator.estimate(picture)
             assert face.age > 50
         assert len(estimator.estimate(group)) == 4
-        assert howold.check(hopper.rotate(90, expand=True), 18, detector=file)
+        ages = [estimator.estimate(hopper.rotate(turn, expand=True))[0].age for turn in (0, 90, 180, 270)]
+        assert max(ages) - min(ages) < 4
         assert run("estimate", COLLINS, "--detector", file).stdout.count("eileen") == 1
 
 

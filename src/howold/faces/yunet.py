@@ -25,7 +25,9 @@ _PORTRAIT_SIDE, _GROUP_SIDE, _BORDER = 160, 640, 16
 _LARGEST_FACE, _LARGEST_MISSED = 300, 64  # a closer scale adds only what the one before could have missed
 _HINT_SIZE, _HINT_SCORE = 24, 0.25  # even a doubtful face this small at the network's input suggests smaller ones
 _SUSPECT_SCORE = 0.5
-_UPRIGHT_LEAD = 0.05  # a turned copy overrules the upright picture only if the face scores this much higher there
+_SURE_SCORE = 0.9  # the network finds an upside-down face too, but with a lower score and wrong landmarks
+_TURNED_SUSPECT_SCORE, _TURNED_SCORE = 0.7, 0.85  # three more copies give three times the false faces
+_UPRIGHT_LEAD = 0.02  # a turned copy overrules the upright picture only if the face scores this much higher there
 _SAME_FACE_IOU, _PART_OF_FACE = 0.35, 0.6
 
 
@@ -65,9 +67,9 @@ class YuNet(FaceFinder):
             rows = np.concatenate([rows, latest])
         rows = boxes.merge(rows)
         rows = rows[rows[:, SCORE] >= min(self.min_score, _SUSPECT_SCORE)]
-        if self.thorough or not (rows[:, SCORE] >= self.min_score).any():  # the network knows only upright faces
+        if self.thorough or not (rows[:, SCORE] >= _SURE_SCORE).any():  # the network knows only upright faces
             turned = [boxes.merge(self._scan(picture, overviews, quarters, workers)) for quarters in (1, 2, 3)]
-            rows = _with_turned(rows, np.concatenate(turned), self.min_score)
+            rows = _with_turned(rows, np.concatenate(turned))
         return self._by_score([face for row in rows if (face := FaceLocation.of_row(row, picture)).size])
 
     def _scan(
@@ -159,9 +161,10 @@ def _hints_at_more(rows: Rows, reduction: float) -> bool:
     return bool((boxes.areas(rows[:, BOX]) < (_HINT_SIZE * reduction) ** 2).any())
 
 
-def _with_turned(upright: Rows, turned: Rows, min_score: float) -> Rows:
+def _with_turned(upright: Rows, turned: Rows) -> Rows:
     """Returns one row for each face. Rows are never averaged, since those of a wrong turn have wrong landmarks."""
-    turned = turned[turned[:, SCORE] >= min_score]
+    turned = turned[turned[:, SCORE] >= _TURNED_SUSPECT_SCORE]
+    turned[turned[:, SCORE] < _TURNED_SCORE, SCORE] = _SUSPECT_SCORE
     rows, ranks = (
         np.concatenate([upright, turned]),
         np.concatenate([upright[:, SCORE] + _UPRIGHT_LEAD, turned[:, SCORE]]),
