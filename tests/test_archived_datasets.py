@@ -8,9 +8,12 @@ import zipfile
 
 import pyarrow as pa
 import pytest
+from conftest import COLLINS, HOPPER
 from PIL import Image
 from pyarrow import parquet
+from test_datasets import written
 
+import howold
 from howold.datasets import DataSet, read_dataset
 from howold.errors import DataError, PictureError
 from howold.media import open_picture
@@ -184,3 +187,17 @@ def test_rows_about_an_archive_match_its_labels(tmp_path):
     table = hub_file(tmp_path / "a.parquet", [20, 31], id=[1, 0], age=[20, 31])
     by_id = [{"key": 0, "age": 31}, {"key": 1, "age": 20}]
     assert errors(rows(table), table) == errors(by_id, table) == errors(rows(table), by_id) == [0, 0]
+
+
+def test_a_benchmark_gives_the_same_figures_from_any_container(tmp_path):
+    photos = {"a.jpg": HOPPER.read_bytes(), "b.jpg": COLLINS.read_bytes(), "c.jpg": b"damaged"}
+    files = photos | {"labels.csv": "file,age\na.jpg,77\nb.jpg,42\nc.jpg,5\n"}
+    rows = pa.table({"image": [*list(photos.values())[:2], None], "age": [77, 42, 5]})
+    parquet.write_table(rows, tmp_path / "rows.parquet")
+    shard = pack(tmp_path / "shard.tar", photos | {"a.cls": "77", "b.cls": "42", "c.cls": "5"})
+    decoded = [{"image": Image.open(HOPPER), "age": 77}, {"image": Image.open(COLLINS), "age": 42}, {"age": 5}]
+    containers = [pack(tmp_path / "set.zip", files), shard, tmp_path / "rows.parquet", rows, decoded]
+    folder = written(tmp_path / "folder", files)
+    expected, *found = (howold.bench(data, "default").metrics["default"] for data in [folder, *containers])
+    assert expected["failures"] == {"error": 1}
+    assert [(one["mae"], one["failures"]) for one in found] == [(expected["mae"], expected["failures"])] * len(found)

@@ -55,6 +55,7 @@ def test_a_summary_row_is_no_label(summary, tmp_path, caplog):
 
 def test_without_suffixes_only_the_file_cell_marks_a_summary(tmp_path):
     assert labels(tmp_path, "site,file,age\nmean,max,20\n,Total,20\n") == {"max": 20}
+    assert labels(tmp_path, "file,age\na.jpg,3\ntotal/upload,4\n") == {"a.jpg": 3, "total/upload": 4}
 
 
 @pytest.mark.parametrize(
@@ -179,3 +180,14 @@ def test_predictions_are_named_by_dict_key_and_may_be_parquet(tmp_path):
     for known in (truth, tmp_path / "truth.parquet", tmp_path):
         run = read_predictions({"x": frame, "y": tmp_path / "parts", "z": tmp_path / "parts/0.parquet"}, known)
         assert {name: model.real[1, 0] for name, model in run.models.items()} == {"x": 31, "y": 31, "z": 31}
+
+
+def test_one_person_has_one_spelling(tmp_path):
+    names = ["Zoë Lee", unicodedata.normalize("NFD", "Zoë Lee"), "ZOË\u00a0LEE.", "Zoë Lee\0", "Zoe Lee"]
+    samples = read_dataset([{"file": n, "age": 3, "person": name} for n, name in enumerate(names)]).samples
+    assert [sample.person for sample in samples] == ["Zoë Lee"] * 4 + ["Zoe Lee"]
+
+
+def test_fences_units_and_repeated_headers_are_no_rows(tmp_path):
+    text = "```\nfile,age\n,(years)\na.jpg,\uff11\uff19\uff0e\uff15\nFile,Age\nb.jpg,4\n```\n"
+    assert labels(tmp_path, text) == {"a.jpg": 19.5, "b.jpg": 4}

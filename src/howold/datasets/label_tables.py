@@ -20,6 +20,7 @@ from howold.datasets.table import (
     TableLike,
     find_table,
     given,
+    label_key,
     number,
     read_table,
 )
@@ -73,6 +74,7 @@ def labels_of(table: Table, *, find_files: bool = True) -> DataSet:
     if not {"age", "apparent_age"} & set(table.columns):
         raise DataError(f"{table.path} has no column named age or apparent_age; it has {', '.join(table.columns)}")
     table, folder = _with_found_files(table) if find_files else (table, table.path.parent)
+    table = _with_one_spelling(table)
     seen: dict[str, Sample] = {}
 
     def sample(row: Row) -> None:
@@ -105,6 +107,18 @@ def join_datasets(parts: list[DataSet], folder: Path) -> DataSet:
         notes=tuple(note for part in parts for note in part.notes),
     )
     return _with_bands(joined, folder)
+
+
+def _with_one_spelling(table: Table) -> Table:
+    """Spells each person and group as it first appears, so that one person is never on both sides of a split."""
+    spellings: dict[tuple[str, str], str] = {}
+
+    def respelt(column: str, text: str) -> str:
+        is_name = column == "person" or column not in COLUMNS
+        return spellings.setdefault((column, label_key(text)), text) if is_name else text
+
+    rows = {line: {column: respelt(column, text) for column, text in row.items()} for line, row in table.rows.items()}
+    return replace(table, rows=rows)
 
 
 def _with_bands(dataset: DataSet, path: Path) -> DataSet:

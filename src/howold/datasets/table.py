@@ -5,6 +5,7 @@ import io
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -51,6 +52,7 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30  # rows
 _NOTHING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_UNIT = re.compile(r"(?i)[(\[]?(in )?(years?|yrs?)[)\]]?")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
 _SUMMARY_WORDS = (
     "(sub ?)?totals?|sum|average|avg|mean|median|"
@@ -58,7 +60,7 @@ _SUMMARY_WORDS = (
 )
 _SHORT_SUMMARY_WORDS = r"count|n|min(imum)?|max(imum)?|sd|st\.? ?dev|std|overall|all"
 _SUMMARY_LABEL = re.compile(rf"(?i)((grand|overall) )?({_SUMMARY_WORDS})( ages?)?:?")
-_LOOSE_SUMMARY_LABEL = re.compile(rf"(?i)(.* )?({_SUMMARY_WORDS})\b.*|({_SHORT_SUMMARY_WORDS})( ages?)?:?")
+_LOOSE_SUMMARY_LABEL = re.compile(rf"(?i)(.* )?({_SUMMARY_WORDS})[.:]?( .*)?|({_SHORT_SUMMARY_WORDS})( ages?)?:?")
 _MAX_LISTED_ERRORS = 10
 
 
@@ -110,7 +112,7 @@ def number(row: Row, column: str, low: float, high: float) -> float | None:
     """Returns the cell as a number. Ages never reach a thousand, so a comma is a decimal comma."""
     if (text := given(row, column)) is None:
         return None
-    if not _NUMBER.fullmatch(text):
+    if not _NUMBER.fullmatch(text := text.replace("\uff0e", ".")):  # the point of full-width digits
         raise ValueError(f"{column} {text!r} is not a number")
     if not low <= (value := float(text.replace(",", "."))) <= high:
         raise ValueError(f"{column} {text} is not from {low:g} to {high:g}")
@@ -264,6 +266,11 @@ def _header(lines: Lines, known: Columns) -> tuple[int, list[str]] | None:
     return None
 
 
+def label_key(text: str) -> str:
+    """Returns a form in which the spellings of one person or group, such as "Zoë" and "zoë.", are the same."""
+    return unicodedata.normalize("NFKC", text).casefold().strip(" .")
+
+
 def heading(text: str) -> str:
     """Returns a heading in its plain form, so that 'Real Age (years)' and 'real_age' are the same."""
     return re.sub(r"\W+", "_", re.sub(r"\((in )?(years?|yrs?|y)\)", "", text.casefold())).strip("_")
@@ -337,13 +344,15 @@ def _table(path: Path, columns: list[str], headings: list[str], lines: Lines) ->
     for line, cells in lines:
         if list(map(heading, cells[:1])) == headings[:1] and list(map(heading, cells)) == headings:
             continue  # files that were joined repeat their header
+        if cells == ["```"] or all(_UNIT.fullmatch(cell) for cell in cells if cell):
+            continue  # the end of a table pasted from a chat, or a row of units
         if any(cells[len(columns) :]):
             raise DataError(
                 f"{path}, line {line}: {len(cells)} cells under {len(columns)} columns; "
                 "a value that holds the separator, such as a decimal comma, needs quotation marks"
             )
         rows[line] = {
-            name: _CONTROLS.sub(" ", cell) for name, cell in zip(columns, cells, strict=False) if name and cell
+            name: _CONTROLS.sub(" ", cell).strip() for name, cell in zip(columns, cells, strict=False) if name and cell
         }
     if not rows:
         raise DataError(f"{path} has a header but no rows")

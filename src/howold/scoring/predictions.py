@@ -21,7 +21,7 @@ from howold.datasets.dates import with_ages_from_dates
 from howold.datasets.file_names import check_against_names
 from howold.datasets.frames import is_frame
 from howold.datasets.label_tables import PERSON_HEADINGS, TRUE_AGE_HEADINGS, labels_of
-from howold.datasets.table import FILE_HEADINGS, KEY_HEADINGS, Columns, Row, Table, given, number, read_table
+from howold.datasets.table import FILE_HEADINGS, KEY_HEADINGS, Columns, Row, Table, given, label_key, number, read_table
 from howold.errors import DataError
 from howold.pipeline.rows import AGE_COLUMNS
 from howold.scoring.matching import RowMatcher
@@ -203,7 +203,7 @@ def _add(run: Run, table: Table, default_name: str) -> None:
             return unlabelled.append(row["file"])
         if index in seen:
             raise ValueError(f"{model} has a second prediction for {run.dataset.samples[index].name}")
-        seen[index] = row.get("status", "ok").lower()
+        seen[index] = label_key(row.get("status", "ok"))
         if seen[index] in _ANSWERED:
             answers[index] = [
                 number(row, c, -_HIGHEST if c.endswith("low") else _LOWEST, _HIGHEST) for c in AGE_COLUMNS
@@ -243,7 +243,7 @@ def _add(run: Run, table: Table, default_name: str) -> None:
 
 
 def _decisions(model: str, rows: Sequence[Row], limit: int) -> Decisions:
-    values = [(given(row, f"decision_{limit}") or "").lower() for row in rows]
+    values = [label_key(given(row, f"decision_{limit}") or "") for row in rows]
     rates = {_rate(model, row) for row, value in zip(rows, values, strict=True) if value}
     if len(rates) > 1:
         raise DataError(

@@ -13,7 +13,7 @@ from howold.datasets.dataset import OLDEST
 from howold.datasets.dates import with_ages_from_dates
 from howold.datasets.file_finder import FileFinder
 from howold.datasets.label_tables import PERSON_HEADINGS, TRUE_AGE_HEADINGS
-from howold.datasets.table import FILE_HEADINGS, Row, Table, TableLike, given, heading, number, read_table
+from howold.datasets.table import FILE_HEADINGS, Row, Table, TableLike, given, heading, label_key, number, read_table
 from howold.errors import DataError
 from howold.media.folders import OnSkip, Sources, Unreadable, expand, path_of
 from howold.media.sources import Source, detached, is_data_url
@@ -225,8 +225,8 @@ def from_table(
 
     groups = [subject.group for subject in subjects] if "after" in table.columns else []
     names = dict.fromkeys(groups + [subject.category for subject in subjects if subject.category])
-    wanted = {_label_key(control)} if control else _CONTROL_NAMES
-    controls = [name for name in names if _label_key(name) in wanted]
+    wanted = {label_key(control)} if control else _CONTROL_NAMES
+    controls = [name for name in names if label_key(name) in wanted]
     if control and not controls:
         raise DataError(f"{path} has no group named {control}; it has {', '.join(names)}")
     if len(controls) > 1:
@@ -250,10 +250,6 @@ def _with_pictures_named(table: TableLike) -> tuple[TableLike, dict[str, Source]
                 cells[index] = f"{column}[{index}]"
                 pictures[cells[index]] = frames.picture_in(cell)
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)], pictures
-
-
-def _label_key(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold().strip(" .")
 
 
 def _column(table: Table, name: str) -> str:
@@ -310,4 +306,4 @@ class _RowReader:
         """Returns the label as first spelt, so that Control and control are one group. None and NA can name groups."""
         if not (text := row.get(column)):
             raise ValueError(f"its {column} is missing")
-        return self._spellings.setdefault(_label_key(text), text)
+        return self._spellings.setdefault(label_key(text), text)
