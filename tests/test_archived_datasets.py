@@ -8,7 +8,7 @@ import zipfile
 
 import pyarrow as pa
 import pytest
-from conftest import COLLINS, HOPPER
+from conftest import COLLINS, HOPPER, run
 from PIL import Image
 from pyarrow import parquet
 from test_datasets import written
@@ -201,3 +201,13 @@ def test_a_benchmark_gives_the_same_figures_from_any_container(tmp_path):
     expected, *found = (howold.bench(data, "default").metrics["default"] for data in [folder, *containers])
     assert expected["failures"] == {"error": 1}
     assert [(one["mae"], one["failures"]) for one in found] == [(expected["mae"], expected["failures"])] * len(found)
+
+
+def test_the_rows_of_howold_estimate_are_scored_against_the_archives(tmp_path, hopper_face):
+    photo = HOPPER.read_bytes()
+    pack(tmp_path / "set" / "0.tar", {"a.jpg": photo, "a.cls": "70"})
+    parquet.write_table(pa.table({"image": [photo], "id": ["-b"], "age": [70]}), tmp_path / "set" / "1.parquet")
+    run("estimate", tmp_path / "set", "-o", tmp_path / "ours.csv")
+    for truth in (tmp_path / "set", [{"key": "a", "age": 70}, {"key": "-b", "age": 70}]):
+        found = howold.score(tmp_path / "ours.csv", truth=truth).metrics["ours"]
+        assert found["n"] == 2 and found["mbe"] == pytest.approx(hopper_face.age - 70, abs=0.1)

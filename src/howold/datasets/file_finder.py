@@ -37,12 +37,11 @@ class FileFinder:
         return next((depth for depth in depths if any(self._matches(name, depth) for name in names)), 0)
 
     def _matches(self, name: str, depth: int) -> list[str]:
-        parts = split_path(name)[depth:]
-        exact = "/".join(parts) if depth else name.replace("\\", "/")
+        exact = "/".join(split_path(name)[depth:]) if depth else name.replace("\\", "/")
         if self._storage.is_file(self._folder / exact):
             return [exact]
         found = ["/" if exact.startswith("/") else ""]
-        for part in parts:
+        for part in split_path(exact):
             found = [posixpath.join(start, end) for start in found for end in self._spellings(start, part)]
         return [path for path in found if self._storage.is_file(self._folder / path)]
 

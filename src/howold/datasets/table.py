@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -266,6 +266,7 @@ def _header(lines: Lines, known: Columns) -> tuple[int, list[str]] | None:
     return None
 
 
+@lru_cache(maxsize=2**12)
 def label_key(text: str) -> str:
     """Returns a form in which the spellings of one person or group, such as "Zoë" and "zoë.", are the same."""
     return unicodedata.normalize("NFKC", text).casefold().strip(" .")
@@ -342,7 +343,7 @@ def _renamed(path: Path, headings: list[str], known: Columns) -> list[str]:
 def _table(path: Path, columns: list[str], headings: list[str], lines: Lines) -> Table:
     rows = {}
     for line, cells in lines:
-        if list(map(heading, cells[:1])) == headings[:1] and list(map(heading, cells)) == headings:
+        if heading(cells[0]) == headings[0] and list(map(heading, cells)) == headings:
             continue  # files that were joined repeat their header
         if cells == ["```"] or all(_UNIT.fullmatch(cell) for cell in cells if cell):
             continue  # the end of a table pasted from a chat, or a row of units

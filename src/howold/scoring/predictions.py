@@ -23,6 +23,7 @@ from howold.datasets.frames import is_frame
 from howold.datasets.label_tables import PERSON_HEADINGS, TRUE_AGE_HEADINGS, labels_of
 from howold.datasets.table import FILE_HEADINGS, KEY_HEADINGS, Columns, Row, Table, given, label_key, number, read_table
 from howold.errors import DataError
+from howold.pipeline.csv_lines import escape_cell
 from howold.pipeline.rows import AGE_COLUMNS
 from howold.scoring.matching import RowMatcher
 from howold.scoring.run import RUN_FILE, Decisions, Predictions, Run, load_run
@@ -122,8 +123,9 @@ def _read(source: TableLike) -> Table:
     table = read_table(source, _COLUMNS, headless={2: ("file", "age")})
     path = table.path
     for row in table.rows.values():
-        if "key" in row:  # a picture that was given in memory has no file
-            row.setdefault("file", row["key"])
+        if key := row.get("key"):
+            row["key"] = key[1:] if escape_cell(key[1:]) == key else key  # as it was before howold escaped it
+            row.setdefault("file", row["key"])  # a picture that was given in memory has no file
     if {"decision", "limit"} <= set(table.columns):
         table = _with_a_column_for_each_limit(table)
     if not {"age", "apparent_age", *_DECISION_COLUMNS} & set(table.columns):
