@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from io import TextIOWrapper
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
 from typing import Any
 
 from howold.errors import DataError
@@ -22,7 +21,9 @@ class FileList:
     """
 
     def __init__(self, path: str | os.PathLike[str], given: Sequence[Any] = ()) -> None:
-        self.name, self._given = os.fspath(path), given
+        from tempfile import SpooledTemporaryFile  # slow to import, and one photo never needs it
+
+        self._given = given
         self._copy = SpooledTemporaryFile(2**20)  # noqa: SIM115 (it lives as long as the list)
         try:
             with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:

@@ -1,6 +1,5 @@
 """From whatever a user hands over to single pictures and videos, each with the name and key that its rows carry."""
 
-import hashlib
 import io
 import os
 import pickle
@@ -76,6 +75,8 @@ class Input:
 
     def digest(self) -> str:
         """Returns text that changes whenever the input does. Raises OSError if its file cannot be found."""
+        import hashlib  # slow to import, and one photo never needs it
+
         content = self.source.content if isinstance(self.source, Member) else self.source
         if isinstance(self.source, Member) and callable(content):
             content = self.source.read()

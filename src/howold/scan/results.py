@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from html import escape
 
 from howold.errors import HowoldError
 from howold.pipeline import Check, Result
@@ -78,4 +77,6 @@ class Summary(Records):
         return list(self.read_rows())
 
     def _repr_html_(self) -> str:
+        from html import escape
+
         return f"<p>{escape(repr(self))}</p>"  # the rows may not fit in memory
