@@ -310,7 +310,7 @@ def test_a_store_is_never_shared_or_mistaken(load, tmp_path):
         load(store=tmp_path / "replies")
     first.caller.budget.store.close()
     for name, change, cause in [
-        ("replies", "PRAGMA user_version = 2", "upgrade"),
+        ("replies", "PRAGMA user_version = 3", "upgrade"),
         ("own", "CREATE TABLE t (a)", "not a howold"),
     ]:
         (database := sqlite3.connect(tmp_path / name)).execute(change)

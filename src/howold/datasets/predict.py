@@ -18,6 +18,7 @@ from howold.media.degrade import Degradation
 from howold.media.fingerprints import Fingerprints, fingerprint
 from howold.models import Model, ModelLike
 from howold.models.calls.log import Call, logging_calls
+from howold.models.crops_0_1_0 import crop_for, unconverted
 from howold.models.registry import as_model
 from howold.parallel import map_in_order
 from howold.progress import track
@@ -35,11 +36,19 @@ class Portrait:
     Args:
         detector: With None, no face is looked for, which suits a model that is shown the whole picture.
         degradation: It is applied before the face is looked for.
+        as_in_0_1_0: Whether the degradation is applied to unconverted colours, as howold 0.1.0 applied it.
     """
 
     def __init__(
-        self, dataset: DataSet, sample: Sample, detector: FaceFinder | None, degradation: Degradation | None = None
+        self,
+        dataset: DataSet,
+        sample: Sample,
+        detector: FaceFinder | None,
+        degradation: Degradation | None = None,
+        *,
+        as_in_0_1_0: bool = False,
     ) -> None:
+        self._as_in_0_1_0 = as_in_0_1_0
         self.sample, self._dataset, self._detector, self._degradation = sample, dataset, detector, degradation
         self._picture: Picture | None = None
         self._faces: list[FaceLocation] | None = None
@@ -50,6 +59,7 @@ class Portrait:
             if self._picture is None:
                 picture = open_picture(self._dataset.source(self.sample))
                 if self._degradation:
+                    picture = unconverted(picture) if self._as_in_0_1_0 else picture
                     picture = Picture.of(self._degradation(picture.fitted(WHOLE_PICTURE_SIDE)))
                 self._picture = picture
             return self._picture
@@ -62,6 +72,14 @@ class Portrait:
         if face := self.face():
             return view.crop(self.picture(), face.landmarks, only_face=len(self._all_faces()) == 1)
         return self.picture().fitted(WHOLE_PICTURE_SIDE) if view.whole else None
+
+    def shown_to(self, model: Model) -> Image.Image | None:
+        """Like `crop` with the model's view, but with the pixels of any replies that howold 0.1.0 stored for it."""
+        if not model.has_replies_from_0_1_0:
+            return self.crop(model.view)
+        if self._detector and (face := self.face()):
+            return crop_for(model, self._detector, self.picture(), face, only_face=len(self._all_faces()) == 1)
+        return unconverted(self.picture()).fitted(WHOLE_PICTURE_SIDE) if model.view.whole else None
 
     def _all_faces(self) -> list[FaceLocation]:
         with self._lock:
@@ -140,7 +158,7 @@ def predict_one(model: Model, portrait: Portrait, exclude: Fingerprints | None =
     try:
         if exclude and (mark := fingerprint(portrait.picture())) in exclude:
             return Prediction(sample, "excluded", "the model was trained or calibrated on it", fingerprint=mark)
-        crop, face = portrait.crop(model.view), portrait.face()
+        crop, face = portrait.shown_to(model), portrait.face()
     except PictureError as error:
         return Prediction(sample, "error", str(error))
     if crop is None:

@@ -36,7 +36,7 @@ _LARGEST_MISSED = 80  # such a closer pass adds only what the one before could h
 _TILE, _TILE_OVERLAP, _BORDER = 1280, 128, 32
 
 SECOND_LOOK = Framing(side=128, margin=2.0)
-_SAME_PLACE_IOU, _REPEAT_IOU = 0.3, 0.45
+_SAME_PLACE_IOU = 0.3
 _GIVEN_BOX_SCALES = (0.6, 1.5)  # a given box may hold the whole head, or only the eyes and the mouth
 _AGE_CROP_DETAIL = 2.3  # times the second look's
 
@@ -46,6 +46,8 @@ class BundledDetector(FaceFinder):
 
     With `thorough`, every picture is also scanned at full size, which misses fewer distant faces.
     """
+
+    _repeat_iou = 0.45
 
     def __init__(
         self,
@@ -80,7 +82,7 @@ class BundledDetector(FaceFinder):
         if faces and (quarters := round(faces[0].roll / (math.pi / 2)) % 4):
             upright = picture.turned(quarters)
             more = [[face.turned(-quarters, upright) for face in some] for some in self._search(upright, workers)]
-            faces, suspects = _distinct(more[0] + faces), more[1] + suspects
+            faces, suspects = _distinct(more[0] + faces, self._repeat_iou), more[1] + suspects
         return Findings(faces, apart_from(faces, suspects))
 
     def _face_in(
@@ -111,9 +113,9 @@ class BundledDetector(FaceFinder):
         seen = [face for row in rows if (face := FaceLocation.of_row(row, picture)).size]
         faces = [face for face in seen if (face.score or 0) >= self._min_score]
         if not self.thorough:
-            return Findings(_distinct(faces), [])
+            return Findings(_distinct(faces, self._repeat_iou), [])
         suspects = [face for face in seen if _least_suspicion(face, picture) <= (face.score or 0) < self._min_score]
-        return Findings(_distinct(faces), suspects)
+        return Findings(_distinct(faces, self._repeat_iou), suspects)
 
     def _scan(self, picture: Picture, workers: int | None) -> Rows:
         """Returns proposals from a pass for portraits, one for groups, and closer ones for tiny faces."""
@@ -192,7 +194,7 @@ class BundledDetector(FaceFinder):
         seen = rows[0]
         growth = math.sqrt(boxes.areas(seen[BOX]) / boxes.areas(expected))
         box = boxes.moved(box, origin + step * boxes.centre(seen[BOX]), growth)
-        return np.concatenate([[seen[SCORE]], box, (origin + step * boxes.landmarks(seen)).view(float), [seen[HIDDEN]]])
+        return np.concatenate([[seen[SCORE]], box, (origin + step * boxes.landmarks(seen)).view(float), seen[HIDDEN:]])
 
 
 def _least_suspicion(face: FaceLocation, picture: Picture) -> float:
@@ -204,13 +206,13 @@ def _turn(row: Rows) -> complex:
     return SECOND_LOOK.place(boxes.landmarks(row))[0]
 
 
-def _distinct(faces: list[FaceLocation]) -> list[FaceLocation]:
+def _distinct(faces: list[FaceLocation], repeat_iou: float) -> list[FaceLocation]:
     """Drops repeats and sorts by size. Two loose proposals can lead to one face; the earlier, better one stays."""
     noses, places = np.array([face.landmarks[2] for face in faces]), np.array([face.box for face in faces])
 
     def is_repeat(n: int) -> bool:
         same_nose = abs(noses[:n] - noses[n]) < 0.15 * faces[n].size
-        return bool((same_nose | (boxes.iou(places[n], places[:n]) > _REPEAT_IOU)).any())
+        return bool((same_nose | (boxes.iou(places[n], places[:n]) > repeat_iou)).any())
 
     return sorted((face for n, face in enumerate(faces) if not is_repeat(n)), key=lambda face: -face.size)
 

@@ -90,14 +90,14 @@ def locate(detection: Detection, picture: Picture) -> FaceLocation:
     if score is not None and not 0 <= score <= 1:
         raise DataError(f"a score must be from 0 to 1, not {score:g}")
     if detection.landmarks is None:
-        return FaceLocation(inside, typical_landmarks(edges), score, doubt=NO_LANDMARKS)
+        return FaceLocation(inside, typical_landmarks(edges), score, doubt=NO_LANDMARKS, is_given=True)
 
     points = _points(detection.landmarks)
     centre = points.mean()
     if not (edges[0] <= centre.real <= edges[2] and edges[1] <= centre.imag <= edges[3]):
         raise DataError(f"the landmarks lie outside {name}; they must be in the picture's pixels, as (x, y)")
     refuse_corners(box, typical_box(points), picture)
-    return FaceLocation(inside, points, score)
+    return FaceLocation(inside, points, score, is_given=True)
 
 
 def could_be_corners(box: boxes.Rows, picture: Picture) -> bool:

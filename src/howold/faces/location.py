@@ -28,10 +28,13 @@ class FaceLocation:
     """The share of the face, from brows to chin, that seems to be covered."""
     doubt: str | None = None
     """Why this place cannot be trusted in an age check, such as that nothing detected a face in it."""
+    is_given: bool = False
+    """Whether the user, or their own detector, placed it."""
 
     @classmethod
     def of_row(cls, row: Rows, picture: Picture) -> "FaceLocation":
-        return cls(clipped(row[BOX], picture), boxes.landmarks(row), float(row[SCORE]), float(row[HIDDEN]))
+        hidden = row[HIDDEN:].tolist()  # the detector file of 0.1.0 has no such output
+        return cls(clipped(row[BOX], picture), boxes.landmarks(row), float(row[SCORE]), *hidden)
 
     @classmethod
     def filling(cls, picture: Picture) -> "FaceLocation":

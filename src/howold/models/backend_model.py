@@ -53,6 +53,10 @@ class BackendModel(Model):
             (open_wrapper, (self.wrapper, self.name, settings)) if self.wrapper else (open_model, (self.name, settings))
         )
 
+    @property
+    def has_replies_from_0_1_0(self) -> bool:
+        return self.caller.has_replies_from_0_1_0
+
     def check(self) -> None:
         if self.caller.is_capped and self.caller.price is None:
             raise ModelError(f"the price of {self.name} is unknown, so --max-cost needs --price IN,OUT (0,0 if free)")

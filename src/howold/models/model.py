@@ -48,6 +48,11 @@ class Model(ABC):
             StoppedError: if asking about further faces is futile.
         """
 
+    @property
+    def has_replies_from_0_1_0(self) -> bool:
+        """Whether howold 0.1.0 stored replies for it, which are found only if it is shown the same pixels again."""
+        return any(member.has_replies_from_0_1_0 and member.view == self.view for member in self.members)
+
     def training_pictures(self) -> Fingerprints | None:
         """Returns the fingerprints of the pictures that it was trained or calibrated on, as far as it knows them."""
         return Fingerprints.union(member.training_pictures() for member in self.members)

@@ -20,6 +20,7 @@ from howold.media.folders import VideoSource, holds_video, is_folder, path_of
 from howold.media.formats import OnSkip, ignore_skip
 from howold.media.inputs import Input, Inputs, as_input, read_inputs
 from howold.models import DEFAULT, ModelLike, load_model
+from howold.models.crops_0_1_0 import crop_for
 from howold.network import second_core
 from howold.parallel import map_in_order, map_list, works_alone
 from howold.pipeline.face import Box, Face
@@ -234,7 +235,7 @@ class Estimator:
         return [main_face(found, picture) or FaceLocation.filling(picture)] if self.cropped else found
 
     def _judge(self, picture: Picture, face: FaceLocation, *, only_face: bool) -> Face:
-        answer = self.model.answer(self.model.view.crop(picture, face.landmarks, only_face=only_face))
+        answer = self.model.answer(crop_for(self.model, self.detector, picture, face, only_face=only_face))
         return Face(Box.around(*face.box), face.score, answer, self.level, quality_issue(face, picture))
 
 

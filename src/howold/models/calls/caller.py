@@ -38,6 +38,11 @@ class Caller:
     def is_capped(self) -> bool:
         return self.backend.is_paid and any(budget.cap is not None for budget in self.budgets)
 
+    @property
+    def has_replies_from_0_1_0(self) -> bool:
+        stores = (*(budget.store for budget in self.budgets), *self._earlier)
+        return any(self.backend_id in store.backends_from_0_1_0 for store in stores)
+
     @contextmanager
     def within(self, budget: Budget, price: tuple[float, float] | None, earlier: Sequence[Store]) -> Iterator[None]:
         """Puts the calls under a job's budget as well as their own. Replies in `earlier` are reused too."""
@@ -56,7 +61,7 @@ class Caller:
             return reply
         reply = next(filter(None, (store.get(key) for store in others)), None)
         if reply and copy:
-            first.put(key, self.backend_id, reply, 0)
+            self._put(first, key, reply, 0)
         return reply
 
     def key(self, question: Question) -> str:
@@ -94,8 +99,13 @@ class Caller:
             cost = most_cost if cost is None else cost
             for budget in budgets:
                 budget.pay(cost)
-                budget.store.put(key, self.backend_id, Stored(raw, seconds), cost)
+                self._put(budget.store, key, Stored(raw, seconds), cost)
         return usage
+
+    def _put(self, store: Store, key: str, reply: Stored, cost: float) -> None:
+        if self.has_replies_from_0_1_0:  # the key is of 0.1.0's pixels, which this store must ask for on its own too
+            store.mark_from_0_1_0(self.backend_id)
+        store.put(key, self.backend_id, reply, cost)
 
     @property
     def needs_trial(self) -> bool:

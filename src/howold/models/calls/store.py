@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from howold.errors import ModelError, StoppedError
 from howold.models.backend import Raw
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 is howold 0.1.0's, whose keys are made from other pixels
 CLOCK_SLACK = 600  # seconds by which a provider's clock may be behind ours
 _APPLICATION_ID = int.from_bytes(b"hOld")
 _SCHEMA = f"""
@@ -27,6 +27,10 @@ _SCHEMA = f"""
     PRAGMA application_id = {_APPLICATION_ID};
     PRAGMA user_version = {FORMAT_VERSION};
     COMMIT;
+"""
+# This lists the backends that a store has when it is first opened, which for a new store is none.
+_LIST_OLD_BACKENDS = """
+    CREATE TABLE IF NOT EXISTS backends_from_0_1_0 AS SELECT backend FROM replies UNION SELECT backend FROM batches
 """
 
 
@@ -72,6 +76,8 @@ class Store:
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA synchronous = NORMAL")  # a reply survives a kill at once, without a wait for the disk
         self._db.executescript("BEGIN EXCLUSIVE; COMMIT;" if tables else _SCHEMA)
+        self._db.execute(_LIST_OLD_BACKENDS)
+        self.backends_from_0_1_0 = {backend for (backend,) in self._db.execute("SELECT * FROM backends_from_0_1_0")}
 
     def _run(self, statement: str, *values: Any) -> list[Any]:
         try:
@@ -87,6 +93,11 @@ class Store:
     def put(self, key: str, backend: str, reply: Stored, cost: float) -> None:
         statement = "INSERT OR IGNORE INTO replies (key, backend, raw, seconds, cost) VALUES (?, ?, ?, ?, ?)"
         self._run(statement, key, backend, json.dumps(reply.raw), reply.seconds, cost)
+
+    def mark_from_0_1_0(self, backend: str) -> None:
+        if backend not in self.backends_from_0_1_0:
+            self._run("INSERT INTO backends_from_0_1_0 VALUES (?)", backend)
+            self.backends_from_0_1_0.add(backend)
 
     def put_lost_call(self, cost: float) -> None:
         """Counts a call that may have been billed, though no reply came."""

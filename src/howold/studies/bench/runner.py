@@ -56,6 +56,10 @@ class _VariantModel(Model):
     question: Callable[[Image.Image], Question]
     errors: Errors
 
+    @property
+    def has_replies_from_0_1_0(self) -> bool:
+        return self.model.has_replies_from_0_1_0
+
     def answer(self, crop: Image.Image) -> Answer:
         if self.errors.stop:
             return _STOPPED
@@ -214,7 +218,8 @@ class ModelRunner:
             yield from ((self._models[variant], portraits[variant.whole, variant.degradation]) for variant in variants)
 
     def _portrait(self, dataset: DataSet, sample: Sample, variant: Variant) -> Portrait:
-        return Portrait(dataset, sample, None if variant.whole else self._detector(), variant.degradation)
+        detector = None if variant.whole else self._detector()
+        return Portrait(dataset, sample, detector, variant.degradation, as_in_0_1_0=self.model.has_replies_from_0_1_0)
 
     def _questions(self) -> Generator[tuple[BackendModel, Question], None, None]:
         """Yields every question that the model would put to a backend, and makes no call."""
@@ -240,19 +245,16 @@ class ModelRunner:
         base = self.model.base if isinstance(self.model, Calibrated) else self.model
 
         def model(variant: Variant) -> Model:
-            view = WHOLE if variant.whole else self.model.view
-            examples = []
+            examples: list[Example] = []
+            asked = _VariantModel(
+                base, lambda crop: Question(crop, variant.prompt.text, examples, variant.repeat), self.errors
+            )
+            asked.view = WHOLE if variant.whole else self.model.view
             for sample in self._selection.examples[variant.shots] if variant.shots else ():
                 portrait = self._portrait(self._selection.fit, sample, replace(variant, degradation=None))
-                if not (picture := portrait.crop(view)):
+                if not (picture := portrait.shown_to(asked)):
                     raise DataError(f"the example {sample.name} shows no face to crop; try another --seed")
                 examples.append(Example(picture, f"{sample.label(self._selection.target):.0f}"))
-
-            def question(crop: Image.Image) -> Question:
-                return Question(crop, variant.prompt.text, examples, variant.repeat)
-
-            asked = _VariantModel(base, question, self.errors)
-            asked.view = view
             return asked
 
         return {variant: model(variant) for variant in self.variants}

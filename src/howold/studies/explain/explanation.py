@@ -15,6 +15,7 @@ from howold.faces import DetectorLike, Framing, quality_issue
 from howold.media import Source, open_picture
 from howold.media.new_files import check_destination, save_new
 from howold.models import DEFAULT, ModelLike
+from howold.models.crops_0_1_0 import crop_for
 from howold.parallel import map_in_order
 from howold.pipeline import Box, Estimator, Face
 from howold.pipeline.rows import rounded
@@ -169,7 +170,7 @@ def explain(
 
     if model.is_paid:
         note(f"This makes up to {count_calls(grid)} calls to {model}; a smaller --grid makes fewer.")
-    crop = model.view.crop(picture, chosen.landmarks)
+    crop = crop_for(model, estimator.detector, picture, chosen)
     answer = model.answer(crop)
     if (kind := cast(Target, answer.stand_in(target))) != target:
         notes.append(f"The model gives no {target} age, so its {kind} age stands in.")
