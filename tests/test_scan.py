@@ -20,6 +20,7 @@ from test_archives import pack
 from test_pictures import Pipe, saved
 
 import howold
+from howold import progress
 from howold.parallel import cpu_quota, map_in_order
 
 FILES = {f"{size}.jpg": saved(head(size), "JPEG") for size in (60, 70, 80)}
@@ -91,6 +92,29 @@ def test_records_are_the_commands_rows_in_every_format(job):
     assert [row["file"] for row in rows] == [*(f"<stream>::{name}" for name in FILES), "photos/60.jpg", "gone.jpg"]
     for output in (None, "out.csv", "out.json", "out.parquet"):
         assert getattr(howold, job)(io.BytesIO(tar), files_from="list.txt", over=18, output=output).to_records() == rows
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"over": [[18]]},
+        {"false_accept_rate": "few"},
+        {"false_accept_rate": 2},
+        {"level": 2},
+        {"workers": "all"},
+        {"fps": 0},
+        {"min_score": 2},
+    ],
+)
+@pytest.mark.parametrize("job", [howold.estimate, howold.check])
+def test_a_wrong_option_raises_howolds_own_error(job, wrong):
+    with pytest.raises(howold.HowoldError, match=r"must be|is not a share"):
+        job("photos", **{"over": 18} | wrong)
+
+
+def test_a_limit_from_numpy_is_written_as_a_number():
+    (row,) = howold.check("photos/80.jpg", np.int64(18), output="out.json", workers="1").to_records()
+    assert row["limit"] == 18
 
 
 def test_a_face_gives_a_record(hopper_face):
@@ -179,6 +203,16 @@ def test_an_estimator_and_a_picture_pickle(hopper_face):
     assert pickle.loads(pickle.dumps(howold.Estimator())).estimate(HOPPER) == [hopper_face]
     frames = saved(head(60), "GIF", save_all=True, append_images=[head(70)])
     assert pickle.loads(pickle.dumps(open_picture(Image.open(io.BytesIO(frames))))).unread == "further frames"
+
+
+@pytest.mark.parametrize("disabled", [False, True])
+def test_a_silenced_process_draws_no_bar(disabled, monkeypatch):
+    bars = []
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", -1)
+    monkeypatch.setattr(progress.logger, "disabled", disabled)
+    monkeypatch.setattr(os, "isatty", lambda descriptor: True)
+    assert list(progress.track(range(3), lambda: bars.append(1) or 3)) == [0, 1, 2]
+    assert bool(bars) != disabled
 
 
 def test_large_inputs_are_not_read_far_ahead():

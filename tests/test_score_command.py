@@ -1,8 +1,10 @@
 import json
 import re
+from zipfile import ZipFile
 
 import pytest
 from conftest import HOPPER, run
+from openpyxl import Workbook
 
 from howold.datasets import read_dataset
 from howold.errors import DataError
@@ -23,6 +25,20 @@ def scored(tmp_path):
 @pytest.mark.parametrize("name", ["val/a.jpg", "a.jpg", "A.JPG", "a", "./val/a.jpg", "C:\\data\\val\\a.jpg"])
 def test_names_match_by_their_endings(name, scored):
     assert scored(f"file,age\n{name},22\ntrain/b.jpg,99\n").as_json()["model"]["mae"] == 2
+
+
+def test_the_command_takes_a_sheet_and_a_table_in_an_archive(tmp_path):
+    book = Workbook()
+    for row in (["file", "age"], ["a.jpg", 22]):
+        book.active.append(row)
+    book.save(tmp_path / "book.xlsx")
+    with ZipFile(tmp_path / "data.zip", "w") as archive:
+        archive.writestr("val.csv", "file,age\na.jpg,20\n")
+        archive.write(HOPPER, "a.jpg")
+    done = run("score", "book.xlsx#Sheet", "--truth", "data.zip::val.csv", "--format", "json", cwd=tmp_path)
+    assert json.loads(done.stdout)["book"]["mae"] == 2
+    missing = run("score", "gone.csv", cwd=tmp_path)
+    assert missing.returncode == 2 and "cannot read gone.csv" in missing.stderr
 
 
 def test_failures_are_counted_never_scored(scored):

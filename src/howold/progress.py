@@ -36,7 +36,7 @@ def warn(text: str) -> None:
     logger.warning(printable(text))
 
 
-def track(items: Iterable[Item], total: int | Callable[[], int], title: str = "") -> Generator[Item, None, None]:
+def track(items: Iterable[Item], total: int | Callable[[], int] | None, title: str = "") -> Generator[Item, None, None]:
     """Passes `items` on, with a progress bar once the job proves long. Short jobs never import Rich.
 
     A `total` that is costly to count can be given as a function, which is called only if the bar is shown.
@@ -44,11 +44,12 @@ def track(items: Iterable[Item], total: int | Callable[[], int], title: str = ""
     start, items = time.monotonic(), iter(items)
     for done, item in enumerate(items, start=1):
         yield item
-        if time.monotonic() - start > _QUIET_SECONDS and (os.isatty(2) or "ipykernel" in sys.modules):
+        is_long = time.monotonic() - start > _QUIET_SECONDS
+        if is_long and not logger.disabled and (os.isatty(2) or "ipykernel" in sys.modules):
             yield from _with_bar(items, done, total() if callable(total) else total, title)
 
 
-def _with_bar(items: Iterator[Item], done: int, total: int, title: str) -> Iterator[Item]:
+def _with_bar(items: Iterator[Item], done: int, total: int | None, title: str) -> Iterator[Item]:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 

@@ -8,15 +8,20 @@ from enum import StrEnum
 from howold.ages.estimate import ABSENT, Estimate
 from howold.ages.evidence import FALSE_ACCEPT_RATE, NO_EVIDENCE, Decision, Evidence, Ruling, check_limit
 from howold.ages.shares import round_down
+from howold.errors import DataError
 
 TARGETS = ("real", "apparent")
 """The two kinds of age."""
 
 
+def check_target(target: str | None, *, required: bool = False) -> None:
+    if target not in TARGETS and (required or target is not None):
+        raise DataError(f"target must be real or apparent, not {target!r}")
+
+
 def stand_in(target: str, given: Collection[str]) -> str:
     """Returns the kind of age to use for `target`: that kind or, if only the other is `given`, the other."""
-    if target not in TARGETS:
-        raise ValueError(f"target must be real or apparent, not {target!r}")
+    check_target(target, required=True)
     return target if target in given or not given else next(iter(given))
 
 

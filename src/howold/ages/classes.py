@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from howold.ages.distribution import AGE_COUNT, Distribution
+from howold.ages.distribution import AGE_COUNT, OLDEST, Distribution
 
 _OPEN_ENDED_YEARS = 20  # most people in a class such as 70+ are in its first twenty years
 _MORE = re.compile(r"\+|>|≥|more|over|above|older|plus|\bup\b")
@@ -33,7 +33,7 @@ def age_range(label: object) -> tuple[int, int]:
     """Returns the first and the last year of a class. Raises ValueError if its label names no age."""
     text = str(label).strip().casefold()
     numbers = [int(float(number)) for number in re.findall(r"\d+(?:\.\d+)?", text)]
-    if len(numbers) not in (1, 2) or numbers != sorted(numbers) or numbers[0] > 120 or _NO_AGE.fullmatch(text):
+    if len(numbers) not in (1, 2) or numbers != sorted(numbers) or numbers[0] > OLDEST or _NO_AGE.fullmatch(text):
         raise ValueError(f"the label {label!r} is not an age such as 25, 20-29 or 70+")
     first, last = numbers[0], numbers[-1]
     if len(numbers) == 2:

@@ -3,7 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from howold.errors import DataError
+
 AGE_COUNT = 101
+OLDEST = 120  # the highest label or reply that is believed
 EDGES = np.arange(AGE_COUNT + 1) - 0.5  # between whole years, age a is taken to cover a - 0.5 to a + 0.5
 BAND_STARTS = (0, 3, 13, 20, 30, 40, 50, 60, 70)  # the bands in which ages are calibrated and errors reported
 
@@ -67,4 +70,4 @@ class Distribution:
 
 def check_level(level: float) -> None:
     if not 0 < level < 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.9, not {level}")
+        raise DataError(f"level must be between 0 and 1, such as 0.9, not {level}")

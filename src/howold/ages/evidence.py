@@ -15,6 +15,7 @@ import numpy as np
 
 from howold.ages.distribution import AGE_COUNT
 from howold.ages.estimate import Estimate
+from howold.errors import DataError
 
 FALSE_ACCEPT_RATE = 0.01
 NEAR_YEARS = 5
@@ -148,6 +149,10 @@ NO_EVIDENCE = Evidence()
 
 def check_limit(limit: float, rate: float) -> None:
     if isinstance(limit, bool | str) or not 0 < limit <= AGE_COUNT - 1:
-        raise ValueError(f"the age limit must be a number above 0 and at most {AGE_COUNT - 1}, not {limit!r}")
+        raise DataError(f"the age limit must be a number above 0 and at most {AGE_COUNT - 1}, not {limit!r}")
+    check_rate(rate)
+
+
+def check_rate(rate: float) -> None:
     if not 0 < rate < 0.5:
-        raise ValueError(f"false_accept_rate must be between 0 and 0.5, such as 0.01, not {rate}")
+        raise DataError(f"false_accept_rate must be between 0 and 0.5, such as 0.01, not {rate}")

@@ -50,7 +50,7 @@ from howold.studies.bench.config import BenchConfig
 )
 @click.option(
     "--train",
-    type=click.Path(exists=True, path_type=Path),
+    type=click.Path(path_type=Path),
     metavar="DATA",
     help="Data for examples and fits. By default, 30% of DATA's people are held out.",
 )
@@ -61,8 +61,8 @@ from howold.studies.bench.config import BenchConfig
 def bench(data: Path, out: Path, format_: str, **options: Any) -> None:
     """Run models on labelled pictures, store every reply, and score them.
 
-    DATA is a data set's folder, a table of labels, or `demo`. Exits with 1 when the run was stopped, a call failed or a
-    model answered nothing; the same command then asks only for what is missing.
+    DATA is a data set's folder or archive, a table of labels, or `demo`. Exits with 1 when the run was stopped, a call
+    failed or a model answered nothing; the same command then asks only for what is missing.
     """
     result = job.bench(data, out=out, **options)
     if isinstance(result, job.DryRun):

@@ -3,22 +3,21 @@ from typing import Any
 
 import click
 
-from howold.cli.labels import LAYOUT_HELP
 from howold.cli.model_options import one_model_options
-from howold.cli.options import detector_option
+from howold.cli.options import detector_option, layout_option
 from howold.progress import note
 from howold.studies import calibrate as job
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.argument("data", type=click.Path(path_type=Path))
 @click.option(
     "--out",
     required=True,
     type=click.Path(path_type=Path),
     help="Model file to write: NAME.onnx for one network, otherwise NAME.json.",
 )
-@click.option("--layout", help=LAYOUT_HELP)
+@layout_option
 @click.option("--limit", type=int, help="Use a sample of this size, with the same mix of ages.")
 @detector_option
 @one_model_options

@@ -1,17 +1,14 @@
 """The options that say how a model is reached and asked, the same in every command. They become `Settings`."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
 
 import click
 
+from howold.cli.options import Command, add_options
 from howold.cli.sections import SectionOption
 from howold.models import DEFAULT, Settings
 from howold.network import DEVICES
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 MODEL_HELP = "Model to use: default, a model file, or BACKEND:NAME as `howold models` lists them."
 PROMPT_HELP = "Prompt for a language model: a built-in prompt's name, @FILE, or the text itself."
@@ -71,14 +68,9 @@ _FOR_ONE_MODEL = [
 
 
 def model_options(command: Command) -> Command:
-    for option in reversed(_SHARED):
-        command = option(command)
-    return command
+    return add_options(_SHARED, command)
 
 
 def one_model_options(command: Command) -> Command:
     """Adds the options of a command with one model. Their values are keywords of `Estimator`."""
-    command = model_options(command)
-    for option in reversed(_FOR_ONE_MODEL):
-        command = option(command)
-    return command
+    return add_options([*_FOR_ONE_MODEL, *_SHARED], command)

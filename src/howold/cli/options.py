@@ -1,25 +1,38 @@
 """Options and option types that the commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import click
 
-from howold.ages import AGE_COUNT
+from howold.ages.arguments import read_age_limit
 from howold.ages.shares import read_share
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 detector_option = click.option(
     "--detector", metavar="FILE", help="Find faces with this YuNet ONNX file instead of the bundled detector."
 )
+layout_option = click.option(
+    "--layout",
+    help="Layout of the data set, such as utkface or fgnet; detected by default. "
+    "Use `table` to trust a table of labels that contradicts the file names.",
+)
+
+
+def add_options(options: Sequence[Callable[[Command], Command]], command: Command) -> Command:
+    """Applies click decorators so that the help lists them in the order given."""
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def age_limit(text: str) -> int:  # Click shows this name in the help
-    if not (text.isdecimal() and 0 < int(text) < AGE_COUNT):
-        raise ValueError(f"{text} is not a whole number of years from 1 to {AGE_COUNT - 1}")
-    return int(text)
+    return read_age_limit(text)
 
 
 def share(below: float, *, zero: bool = False) -> Callable[[str | float], float]:
-    """A number above 0 (or from `zero`) and under `below`, written as 0.05 or as 5%."""
+    """Returns a click type for a share such as 0.05 or 5%: under `below`, and above 0 unless `zero` allows that."""
 
     def share(value: str | float) -> float:  # Click shows this name in the help
         text = str(value)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import click
 
 from howold.cli.text import prepare_stdout
-from howold.pipeline.csv_lines import csv_line, escape_cell
+from howold.pipeline.csv_lines import csv_line, csv_row
 from howold.pipeline.rows import Row
 from howold.progress import printable
 
@@ -24,7 +24,7 @@ def write_results(format_: str, lines: Iterable[str], summary: Row, columns: Seq
     elif format_ == "csv":
         sys.stdout.write(csv_line(columns))
         for row in rows:
-            sys.stdout.write(csv_line(escape_cell(row[name], is_path=name == "file") for name in columns))
+            sys.stdout.write(csv_row({name: row[name] for name in columns}))
     else:
         for line in lines:
             click.echo(printable(line))

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 import click
 
 from howold.ages import FALSE_ACCEPT_RATE
-from howold.cli.model_options import Command, one_model_options
-from howold.cli.options import detector_option, share
+from howold.cli.model_options import one_model_options
+from howold.cli.options import Command, add_options, detector_option, share
 from howold.cli.text import prepare_stdout
 from howold.faces import MIN_SIZE
 from howold.pipeline.estimator import FPS
@@ -77,9 +77,7 @@ _OPTIONS = [
 
 def scanning_options(command: Command) -> Command:
     """Adds the options that are keywords of both jobs."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+    return add_options(_OPTIONS, command)
 
 
 def run_scan(job: Callable[..., Summary], *, paths: tuple[str, ...], output: str | None, **options: Any) -> NoReturn:

@@ -8,10 +8,10 @@ from howold.studies import score as job
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("predictions", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.argument("predictions", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option(
     "--truth",
-    type=click.Path(exists=True, path_type=Path),
+    type=click.Path(path_type=Path),
     metavar="DATA",
     help="Labelled data: a data set's folder or archive, or a table of labels.",
 )

@@ -2,14 +2,12 @@
 
 import json
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 from howold.ages import FALSE_ACCEPT_RATE, TARGETS
-from howold.cli.labels import LAYOUT_HELP
-from howold.cli.options import age_limit, share
+from howold.cli.options import Command, add_options, age_limit, layout_option, share
 from howold.cli.text import prepare_stdout
 from howold.progress import note, printable
 from howold.report import contents
@@ -24,7 +22,7 @@ _HOW_CHECKS_COUNT = (
 _HOW_FITTED = " A fitted threshold is set on these very people, so confirm it on others."
 
 _OPTIONS = [
-    click.option("--layout", help=LAYOUT_HELP),
+    layout_option,
     click.option("--target", type=click.Choice(TARGETS), help="Kind of age to score. By default real, if labelled."),
     click.option("--by", multiple=True, metavar="COLUMN", help="Also compare errors by this column of the labels."),
     click.option(
@@ -52,10 +50,8 @@ _OPTIONS = [
 ]
 
 
-def scoring_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+def scoring_options(command: Command) -> Command:
+    return add_options(_OPTIONS, command)
 
 
 def print_scores(scores: Scores, format_: str, out: Path | None) -> None:

@@ -5,8 +5,7 @@ from typing import Any
 import click
 
 from howold.ages import TARGETS
-from howold.cli.labels import LAYOUT_HELP
-from howold.cli.options import detector_option
+from howold.cli.options import detector_option, layout_option
 from howold.cli.scores import print_scores
 from howold.scoring import Scores
 from howold.training import job
@@ -35,7 +34,7 @@ from howold.training.registry import DEFAULT_METHOD
 @click.option("--frozen/--tuned", default=None, show_default="frozen for hf:", help="Freeze or fine-tune the backbone.")
 @click.option("--side", type=int, show_default="the backbone's", help="Crop size in pixels.")
 @click.option("--target", type=click.Choice(TARGETS), show_default="real, if labelled", help="Which age to learn.")
-@click.option("--layout", help=LAYOUT_HELP)
+@layout_option
 @click.option(
     "--val",
     metavar="DATA",

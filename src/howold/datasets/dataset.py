@@ -17,8 +17,6 @@ from howold.errors import DataError, PictureError
 from howold.media.members import Member
 from howold.media.sources import Source, open_picture
 
-OLDEST = 120
-
 Band = tuple[int, int]
 """The first and last year of an age group."""
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from howold.datasets.dataset import OLDEST, DataSet, Sample
+from howold.ages.distribution import OLDEST
+from howold.datasets.dataset import DataSet, Sample
 from howold.errors import DataError
 
 _MIN_MATCHING_SHARE = 0.9  # of the names, for a layout to be recognised

@@ -6,7 +6,8 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from howold.datasets.dataset import ADIENCE_BANDS, OLDEST, Band, DataSet, Sample, nearest_band
+from howold.ages.distribution import OLDEST
+from howold.datasets.dataset import ADIENCE_BANDS, Band, DataSet, Sample, nearest_band
 from howold.datasets.dates import with_ages_from_dates
 from howold.datasets.file_finder import FileFinder
 from howold.datasets.storage import DISK, Storage

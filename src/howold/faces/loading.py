@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from howold.errors import ModelError
+from howold.errors import DataError, ModelError
 from howold.faces.bundled import BundledDetector
 from howold.faces.detection import Detections, Detector
 from howold.faces.finder import CustomDetector, FaceFinder
@@ -36,7 +36,7 @@ def load_detector(
         ModelError: if the file is missing, or holds no detector that howold can run.
     """
     if min_score is not None and not 0 <= min_score <= 1:
-        raise ValueError(f"min_score must be from 0 to 1, not {min_score}")
+        raise DataError(f"min_score must be from 0 to 1, not {min_score}")
     finder = _open(detector, device)
     finder.min_score, finder.thorough = finder.min_score if min_score is None else min_score, thorough
     return finder

@@ -5,6 +5,8 @@ from io import BytesIO
 
 from PIL import Image, ImageFilter
 
+from howold.errors import DataError
+
 _RANGES = {"blur": (0.01, 20), "resolution": (4, 1024), "jpeg": (1, 100)}
 
 
@@ -19,9 +21,9 @@ class Degradation:
     def parse(cls, text: str) -> "Degradation":
         kind, _, amount = text.partition("=")
         if kind not in _RANGES or not amount:
-            raise ValueError(f"{text!r} is not like blur=2, resolution=48 or jpeg=10")
+            raise DataError(f"degrade: {text!r} is not like blur=2, resolution=48 or jpeg=10")
         if not _RANGES[kind][0] <= float(amount) <= _RANGES[kind][1]:
-            raise ValueError("{} must be from {:g} to {:g}".format(kind, *_RANGES[kind]))
+            raise DataError("degrade: {} must be from {:g} to {:g}".format(kind, *_RANGES[kind]))
         return cls(kind, float(amount))
 
     def __str__(self) -> str:

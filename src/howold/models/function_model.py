@@ -10,12 +10,12 @@ import numpy as np
 from PIL import Image
 
 from howold.ages import AGE_COUNT, TARGETS, Answer, Distribution, Point, Status
+from howold.ages.distribution import OLDEST
 from howold.errors import ModelError
 from howold.faces import ALIGNED, LOOSE, WHOLE, Framing
 from howold.models.model import Model
 
 _VIEWS = {"aligned": ALIGNED, "loose": LOOSE, "whole": WHOLE}
-_OLDEST = 120
 
 
 class FunctionModel(Model):
@@ -68,7 +68,7 @@ def answer_from(value: Any, target: str, model: str) -> Answer:
         numbers = np.asarray(value.tolist() if hasattr(value, "tolist") else value).squeeze()
         if numbers.dtype.kind not in "iuf" or numbers.shape not in ((), (AGE_COUNT,)):
             raise ValueError(f"a model returns an age, {AGE_COUNT} probabilities or None")
-        if np.isnan(numbers).any() or not (numbers.ndim or 0 <= numbers <= _OLDEST):
+        if np.isnan(numbers).any() or not (numbers.ndim or 0 <= numbers <= OLDEST):
             return Answer(status=Status.UNREADABLE, message=f"{model} gave {numbers.max():g}, which is no age")
         return Answer.of(target, Distribution(numbers) if numbers.ndim else Point(float(numbers)))
     except ValueError as error:

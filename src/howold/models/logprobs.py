@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from howold.ages import AGE_COUNT, Distribution
+from howold.ages.distribution import OLDEST
 from howold.models.backend import Token
-from howold.models.reading import OLDEST
 
 _NEARNESS_YEARS = 5.0
 

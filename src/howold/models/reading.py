@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from howold.ages import Status
+from howold.ages.distribution import OLDEST
 
-OLDEST = 120
 _LONGEST_READ = 20_000
 
 

@@ -62,9 +62,9 @@ class Estimator:
     ) -> None:
         check_level(level)
         if not min_size >= 0:
-            raise ValueError(f"min_size must be 0 or more, not {min_size}")
+            raise DataError(f"min_size must be 0 or more, not {min_size}")
         if not 0 < fps < math.inf:
-            raise ValueError(f"fps must be above 0, not {fps}")
+            raise DataError(f"fps must be above 0, not {fps}")
         self.level, self.min_size, self.cropped, self.thorough, self.fps = level, min_size, cropped, thorough, fps
         self.model = load_model(model, **settings)
         self.detector = load_detector(

@@ -19,14 +19,14 @@ if TYPE_CHECKING:
 class Skip(StrEnum):
     SMALL = "small"
     SUSPECTED = "suspected"
-    OTHER = "other"  # beside the subject of a `cropped` picture
+    OTHER = "other"  # not the main face of a `cropped` picture, or outside the given `boxes`
 
 
 _MOST_REASONS = 3
 _SKIPPED_WORDS = {
     Skip.SMALL: "too small to judge",
     Skip.SUSPECTED: "suspected, but too unclear to judge",
-    Skip.OTHER: "beside the subject not judged",
+    Skip.OTHER: "not judged, besides the main face or the given boxes",
 }
 
 
@@ -125,7 +125,7 @@ class Result(list[Face], Records):
 
     @property
     def other_faces(self) -> int:
-        """How many of those a `cropped` picture shows besides its subject."""
+        """How many of those are not the main face of a `cropped` picture, or lie outside the given `boxes`."""
         return sum(face.cause == Skip.OTHER for face in self.skipped)
 
     @property

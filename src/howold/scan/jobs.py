@@ -8,8 +8,9 @@ from typing import IO, Any, overload
 
 from PIL import Image
 
-from howold.ages import AGE_COUNT, FALSE_ACCEPT_RATE
-from howold.ages.evidence import check_limit
+from howold.ages import FALSE_ACCEPT_RATE
+from howold.ages.arguments import read_age_limit, several, whole_number
+from howold.ages.evidence import check_limit, check_rate
 from howold.ages.shares import read_share
 from howold.errors import DataError, HowoldError
 from howold.media.file_lists import FileList
@@ -86,10 +87,8 @@ def estimate(
         PictureError: if a single picture cannot be read. Among several, that input's result has an `error` instead.
         HowoldError: if an option is wrong, the model cannot be loaded, or `output` is someone else's file.
     """
-    limits = tuple(dict.fromkeys(map(_whole_years, over if _is_several(over) else [over])))  # type: ignore[arg-type]
-    rate = read_share(false_accept_rate)
-    for limit in limits:
-        check_limit(limit, rate)
+    limits = tuple(dict.fromkeys(map(read_age_limit, several(over))))
+    check_rate(rate := read_share(false_accept_rate))
     layout = RowLayout(limits, rate, distribution, per_frame=per_frame)
     options |= {"model": model, "thorough": bool(limits) if thorough is None else thorough}
     found = _scan(source, layout, files_from, output, format, draw, workers, ray, part_size, options)
@@ -156,7 +155,8 @@ def check(
         raise TypeError("a check needs an age limit, such as over=18")
     if "thorough" in options:
         raise TypeError("a check is always thorough, so it takes no such option")
-    layout = CheckLayout(_whole_years(over) if isinstance(over, str) else over, read_share(false_accept_rate))
+    limit = over if isinstance(over, float) and not over.is_integer() else read_age_limit(over)
+    layout = CheckLayout(limit, read_share(false_accept_rate))
     check_limit(layout.over, layout.false_accept_rate)
     options |= {"model": model, "thorough": True}
     found = _scan(source, layout, files_from, output, format, draw, workers, ray, part_size, options)
@@ -177,9 +177,8 @@ def _scan(
     part_size: int,
     options: dict[str, Any],
 ) -> Result | list[Result] | Summary:
-    for name, count in (("workers", workers), ("part_size", part_size)):
-        if count is not None and count < 1:
-            raise DataError(f"{name} must be 1 or more, not {count}")
+    workers = None if workers is None else whole_number("workers", workers, 1)
+    part_size = whole_number("part_size", part_size, 1)
     options |= {
         name: read_share(options[name]) for name in ("level", "min_score") if isinstance(options.get(name), str)
     }
@@ -219,13 +218,3 @@ def _sources(source: Any, files_from: _Path | None) -> Any:
     if source is None:
         raise TypeError("give a source, such as a picture or a folder, or files_from")
     return named if is_list else named[0]
-
-
-def _is_several(value: object) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str)
-
-
-def _whole_years(limit: float | str) -> int:
-    if not ((text := str(limit).removesuffix(".0")).isdecimal() and 0 < int(text) < AGE_COUNT):
-        raise DataError(f"over must be a whole number of years from 1 to {AGE_COUNT - 1}, not {limit!r}")
-    return int(text)

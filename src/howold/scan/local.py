@@ -98,7 +98,7 @@ class LocalScan:
 
     def _run(self, job: Callable[[Input, Callable[[], Result]], Outcome]) -> Generator[Outcome, None, None]:
         outcomes = self._estimator.map_inputs(job, self._inputs, self._workers, self._stop, alone=self._total == 1)
-        with closing(outcomes), closing(track(outcomes, total=lambda: cast(int, self._total))) as tracked:
+        with closing(outcomes), closing(track(outcomes, self._total)) as tracked:
             yield from tracked
         self._skipped.report()
 

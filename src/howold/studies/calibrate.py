@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from howold.ages import TARGETS, Estimate, HeldOut, Status
+from howold.ages.arguments import whole_number
 from howold.ages.calibration import FEWEST_ANSWERS, Calibration
 from howold.datasets import DataLike, read_dataset
 from howold.datasets.predict import Prediction, predict
@@ -23,7 +24,6 @@ from howold.models.saving import check_save_path
 from howold.progress import note, warn
 from howold.records import Record, Records
 from howold.scoring.bootstrap import number_people
-from howold.studies.score import whole_number
 
 _FOLDS = 5
 _MOST_CAUSES = 5

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from howold import scoring
-from howold.ages import AGE_COUNT, FALSE_ACCEPT_RATE, TARGETS
-from howold.ages.evidence import check_limit
+from howold.ages.answer import check_target
+from howold.ages.arguments import read_age_limit, several, whole_number
+from howold.ages.evidence import check_rate
 from howold.ages.shares import read_share
 from howold.datasets import DataLike
 from howold.errors import DataError, needs_extra
@@ -107,37 +107,9 @@ def check_report(folder: Path | None, charts: str | None, samples: int) -> None:
             import howold.report.page  # noqa: F401
 
 
-def check_target(target: str | None) -> None:
-    if target not in (None, *TARGETS):
-        raise DataError(f"target must be real or apparent, not {target!r}")
-
-
 def read_age_checks(over: Any, false_accept_rate: float | str | None) -> tuple[list[int], float | None]:
     """Returns the age limits in order, and the rate as a number."""
-    limits = sorted({whole_number("over", limit, 1, AGE_COUNT - 1) for limit in several(over)})
-    try:
-        rate = None if false_accept_rate is None else read_share(false_accept_rate)
-        check_limit(1, FALSE_ACCEPT_RATE if rate is None else rate)
-    except ValueError as error:
-        raise DataError(str(error)) from error
-    return limits, rate
-
-
-def several(values: Any) -> list[Any]:
-    """Returns the distinct values of an option that takes one value or several."""
-    if values is None:
-        return []
-    is_one = isinstance(values, str | bytes) or callable(values) or not isinstance(values, Iterable)
-    given = [values] if is_one else list(values)
-    return [value for index, value in enumerate(given) if value not in given[:index]]
-
-
-def whole_number(name: str, value: Any, least: int | None = None, most: int | None = None) -> int:
-    """Reads an option that is a whole number, as 18, 18.0 or "18"."""
-    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    if isinstance(value, Integral | float | str) and text.removeprefix("-").isdecimal():
-        number = int(text)
-        if (least is None or number >= least) and (most is None or number <= most):
-            return number
-    span = f" from {least} to {most}" if most is not None else "" if least is None else f" of {least} or more"
-    raise DataError(f"{name} must be a whole number{span}, not {value!r}")
+    rate = None if false_accept_rate is None else read_share(false_accept_rate)
+    if rate is not None:
+        check_rate(rate)
+    return sorted(set(map(read_age_limit, several(over)))), rate

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from howold.ages.answer import check_target
+from howold.ages.arguments import whole_number
 from howold.errors import DataError
-from howold.studies.score import check_target, whole_number
 
 BUNDLED_BACKBONE = "bundled"
 DEVICES = ("cpu", "gpu")

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, overload
 
+from howold.ages.arguments import several, whole_number
 from howold.datasets import DataLike, DataSet, read_dataset, shared_layout
 from howold.datasets.sampling import sampled
 from howold.datasets.splits import Split
@@ -16,7 +17,7 @@ from howold.files import has_content, reserve_near
 from howold.models.saving import check_model_path
 from howold.progress import note, warn
 from howold.scoring.folder import check_folder, save_run
-from howold.studies.score import Report, several, whole_number
+from howold.studies.score import Report
 from howold.training.config import TrainConfig
 from howold.training.registry import ALL, DEFAULT_METHOD, LORA, Recipe, RecipeFunction, find_recipe, list_recipes
 from howold.training.trained_model import TrainedModel

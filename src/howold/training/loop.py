@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 from accelerate.utils import broadcast  # type: ignore[import-untyped]
-from scipy.special import stdtrit
 from torch import Tensor, nn
 from torch.optim import AdamW
 
+from howold.ages.student_t import critical_value
 from howold.errors import HowoldError
 from howold.files import replacing
 from howold.progress import note, track
@@ -180,4 +180,4 @@ def _best_epoch(history: list[Epoch]) -> int:
 
 def _within_noise(gaps: Tensor) -> bool:
     """Returns whether a one-sided t-test at 5% finds no rise in the error."""
-    return len(gaps) > 1 and bool(gaps.mean() <= stdtrit(len(gaps) - 1, 0.95) * gaps.std() / len(gaps) ** 0.5)
+    return len(gaps) > 1 and bool(gaps.mean() <= critical_value(0.9, len(gaps) - 1) * gaps.std() / len(gaps) ** 0.5)

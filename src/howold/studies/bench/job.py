@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from howold.ages import FALSE_ACCEPT_RATE
+from howold.ages.answer import check_target
+from howold.ages.arguments import several, whole_number
 from howold.datasets import DataLike, read_dataset, shared_layout
 from howold.errors import DataError, ModelError
 from howold.faces import DetectorLike, load_detector
@@ -23,7 +25,7 @@ from howold.studies.bench.benchmark import Benchmark, check_backends
 from howold.studies.bench.config import MOST_REPEATS, MOST_SHOTS, BenchConfig
 from howold.studies.bench.estimates import DryRun
 from howold.studies.bench.results import predictions_csv
-from howold.studies.score import Report, check_report, check_target, read_age_checks, several, whole_number
+from howold.studies.score import Report, check_report, read_age_checks
 
 Models = ModelLike | Iterable[ModelLike] | Mapping[str, ModelLike]
 
@@ -117,7 +119,7 @@ def bench(
         batch=batch,
         prompts=several(prompt),
         shots=[whole_number("shots", count, 0, MOST_SHOTS) for count in several(shots)] or [0],
-        degradations=list(map(_degradation, several(degrade))),
+        degradations=[Degradation.parse(str(text)) for text in several(degrade)],
         repeats=whole_number("repeats", repeats, 1, MOST_REPEATS),
         by=several(by),
         quality=quality,
@@ -181,13 +183,6 @@ def _open_models(given: Models, settings: Settings) -> dict[str, Model]:
         names = (f"{stem} {number}" if number > 1 else stem for number in range(1, len(pairs) + 1))
         models[next(free for free in names if free not in models)] = opened
     return models
-
-
-def _degradation(text: str) -> Degradation:
-    try:
-        return Degradation.parse(str(text))
-    except ValueError as error:
-        raise DataError(f"degrade: {error}") from error
 
 
 def _calibrated_as_benched(folder: Path) -> bool:

@@ -1,7 +1,5 @@
 """A row of the leaderboard: one variant of a model, and its outcome for each picture."""
 
-import csv
-import io
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +9,7 @@ import numpy as np
 from howold.ages import LEVEL, Answer, Status
 from howold.datasets import DataSet, Sample
 from howold.datasets.predict import Prediction
-from howold.pipeline.csv_lines import escape_cell
+from howold.pipeline.csv_lines import csv_line, escape_cell
 from howold.pipeline.rows import AGE_COLUMNS, ages_of, rounded
 from howold.scoring.run import About, Decisions, Predictions
 
@@ -103,8 +101,7 @@ def predictions_csv(results: Sequence[ModelResults], dataset: DataSet) -> str:
         texts = [sample.person, *(sample.groups.get(column) for column in groups)]
         return [age, sample.apparent_age, sample.apparent_std, *texts]
 
-    writer = csv.writer(text := io.StringIO())
-    writer.writerow([*ours, *map(escape_cell, headings), *_CALL_COLUMNS])
+    lines = [csv_line([*ours, *map(escape_cell, headings), *_CALL_COLUMNS])]
     for model in results:
         lacks = "; ".join(own.lack for own in model.decisions.values() if own.lack)
         for index, (sample, o) in enumerate(zip(dataset.samples, model.outcomes, strict=True)):
@@ -112,5 +109,5 @@ def predictions_csv(results: Sequence[ModelResults], dataset: DataSet) -> str:
             decisions = [own.values[index] if (own := model.decisions.get(limit)) else None for limit in limits]
             call = [o.reply, o.rule, o.message or lacks, rounded(o.seconds, 4), o.tokens_in, o.tokens_out]
             row = [*names, o.status, *o.ages, *decisions, *labels(sample), *call, rounded(o.cost, 9)]
-            writer.writerow(map(escape_cell, row))
-    return text.getvalue()
+            lines.append(csv_line(map(escape_cell, row)))
+    return "".join(lines)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from howold.ages.distribution import OLDEST
 from howold.datasets import frames
-from howold.datasets.dataset import OLDEST
 from howold.datasets.dates import with_ages_from_dates
 from howold.datasets.file_finder import FileFinder
 from howold.datasets.label_tables import PERSON_HEADINGS, TRUE_AGE_HEADINGS

@@ -9,8 +9,10 @@ from typing import Any, Literal, cast
 
 from PIL import Image
 
-from howold.ages import TARGETS, Estimate
-from howold.errors import DataError, PictureError
+from howold.ages import Estimate
+from howold.ages.answer import check_target
+from howold.ages.arguments import whole_number
+from howold.errors import PictureError
 from howold.faces import DetectorLike, Framing, quality_issue
 from howold.media import Source, open_picture
 from howold.media.new_files import check_destination, save_new
@@ -147,11 +149,8 @@ def explain(
         PictureError: if the picture cannot be read, or has no such face.
         DataError: if an argument is out of range.
     """
-    if target not in TARGETS:
-        raise DataError(f"target must be real or apparent, not {target!r}")
-    if not (str(face).isdecimal() and str(grid).isdecimal()):
-        raise DataError(f"face and grid must be whole numbers above 0, not {face!r} and {grid!r}")
-    face, grid = int(face), int(grid)
+    check_target(target, required=True)
+    face, grid = whole_number("face", face, 1), whole_number("grid", grid, 1)
     if output is not None:
         check_destination(output, PICTURE_FORMATS)
     estimator = Estimator(model, detector=detector, cropped=cropped, **settings)
