@@ -21,6 +21,8 @@ from test_pictures import Pipe, saved
 
 import howold
 from howold import progress
+from howold.models import registry
+from howold.models.backend import Backend, Reply
 from howold.parallel import cpu_quota, map_in_order
 
 FILES = {f"{size}.jpg": saved(head(size), "JPEG") for size in (60, 70, 80)}
@@ -178,14 +180,26 @@ def test_the_command_resumes_and_says_so():
     assert "Resumed: 90 of 90" in run("estimate", "-o", "out.csv", *["photos"] * 30).stderr
 
 
-@pytest.mark.parametrize("change", ["picture", "option", "function"])
-def test_stale_rows_are_never_reused(change):
+@pytest.mark.parametrize("change", ["picture", "option", "function", "backend"])
+def test_stale_rows_are_never_reused(change, monkeypatch):
     def interrupted():
         yield from ["photos/60.jpg"] * 9
         raise KeyboardInterrupt
 
     age = 30
-    options = {"model": lambda face: age} if change == "function" else {}
+
+    class Constant(Backend):
+        def __init__(self, name, settings):
+            self.identity = {"weights": age}
+
+        def send(self, question):
+            return {"text": str(age)}
+
+        def read(self, raw):
+            return Reply(raw["text"])
+
+    monkeypatch.setitem(registry._registered, "constant", Constant)
+    options = {"function": {"model": lambda face: age}, "backend": {"model": "constant:x"}}.get(change, {})
     with pytest.raises(KeyboardInterrupt):
         howold.estimate(interrupted(), output="out.csv", workers=1, **options)
     stale, age = Path("out.csv").read_text().splitlines()[1], 40

@@ -40,7 +40,7 @@ def _identify(value: Any) -> Any:
         if name != DEFAULT and os.path.isfile(name):  # noqa: PTH113 (Path.is_file raises on names that cannot exist)
             with Path(name).open("rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest()
-        if os.path.isdir(folder := name.partition(":")[2]):  # noqa: PTH112
+        if os.path.isdir(folder := os.path.expanduser(name.partition(":")[2])):  # noqa: PTH111, PTH112
             return [name, *sorted((path.name, path.stat().st_mtime_ns) for path in Path(folder).iterdir())]
         return name
     return f"Python code, run {os.urandom(8).hex()}"

@@ -168,10 +168,13 @@ class LocalScan:
         return None
 
     def _open_journal(self, output: Path, stack: ExitStack) -> "Journal":
+        from howold.models.calls.jobs import backend_models
         from howold.pipeline.identity import describe_options
         from howold.scan.journal import Journal
 
         job = describe_options(self._options) | asdict(self._layout) | {"draw": self._draw and str(self._draw)}
+        # A backend's name can stay the same while its server or weights change.
+        job["backends"] = [model.backend.identity for model in backend_models([self._estimator.model])]
         journal = Journal(output, job, self._named_paths())
         stack.push(lambda error, *_: journal.close(finished=error is None))
         return journal
