@@ -19,9 +19,9 @@ def plot_reliability(truths: Sequence[float], rows: Sequence[dict], path: Path) 
     curves, mix = figure.subplots(1, 2)
     curves.plot([0, 1], [0, 1], color="0.6", linestyle="--", linewidth=1)
     for age, marker in zip(AGES, "osD^", strict=True):
-        chances = np.array([row[f"over_{age}"] for row in rows])
-        bins = np.digitize(chances, _BIN_EDGES)
-        points = [(chances[bins == b].mean(), (ages[bins == b] >= age).mean()) for b in np.unique(bins)]
+        probabilities = np.array([row[f"over_{age}"] for row in rows])
+        bins = np.digitize(probabilities, _BIN_EDGES)
+        points = [(probabilities[bins == b].mean(), (ages[bins == b] >= age).mean()) for b in np.unique(bins)]
         curves.plot(*zip(*points, strict=True), marker=marker, markersize=5, label=f"{age} or older")
     curves.set(xlabel="Stated chance", ylabel="Share who really are", title="Reliability on the three test sets")
     curves.legend(frameon=False)

@@ -76,7 +76,7 @@ def test_a_correction_never_loosens_a_decision_or_contradicts_it(age, scale, shi
 @pytest.mark.parametrize("limit", [13, 16, 18, 21, 25])
 def test_the_default_has_evidence_for_the_common_limits(limit, hopper_face):
     assert hopper_face.decide(limit) == "over"
-    assert howold.load_model().evidence.lack(howold.Decision.UNDER, limit, 0.01) is None
+    assert howold.load_model().evidence.why_undecidable(howold.Decision.UNDER, limit, 0.01) is None
 
 
 def test_a_file_without_evidence_decides_nothing_and_says_why(tmp_path):

@@ -152,7 +152,7 @@ def test_a_trained_model_checks_ages_only_on_held_out_teenagers(youngest, has_ev
     model = howold.load_model(tmp_path / "mine.onnx")
     (held,) = model.evidence.sets
     assert len(held.ages) == len(experiment.split(experiment.train)[1])
-    assert (model.evidence.lack(howold.Decision.OVER, 18, 0.3) is None) == has_evidence
+    assert (model.evidence.why_undecidable(howold.Decision.OVER, 18, 0.3) is None) == has_evidence
     check = howold.check(photos / names[0], 18, model)
     assert not check and "lacks evidence" in check.reason
 

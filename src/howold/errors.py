@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 
 class HowoldError(Exception):
-    """Something the user can put right; the message names the cause."""
+    """The base class of errors that the user can fix. The message names the cause."""
 
 
 class PictureError(HowoldError, ValueError):
@@ -17,16 +17,16 @@ class ModelError(HowoldError, ValueError):
 
 
 class DataError(HowoldError, ValueError):
-    """A table or data set cannot be read, or holds values that cannot be right."""
+    """A table or data set cannot be read, or it or an argument holds a value that cannot be right."""
 
 
 class StoppedError(HowoldError):
-    """Asking a model further is futile or forbidden: a bad key, a spent quota, the spending cap."""
+    """A model can be called no more, because of a bad API key, a used-up quota or the spending cap."""
 
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Answers a failed import with the command that mends it."""
+    """Turns a failed import into an error that says which extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:

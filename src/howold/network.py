@@ -1,4 +1,4 @@
-"""An ONNX model file: a network, and the card stored in it that says how to use it."""
+"""Loading and running an ONNX file. Its "card" is the JSON metadata in the file that says how to use it."""
 
 import json
 import os
@@ -49,8 +49,8 @@ class Network:
         return Network, (self.content(), self.kind, self.device)
 
     def __call__(self, pixels: NDArray[np.uint8], output: str = "output") -> NDArray[np.float32]:
-        """That output for one picture of shape [height, width, 3]."""
-        return self._runner().run([output], {"pixels": pixels[None]})[0][0]
+        """Returns the named output for one picture of shape [height, width, 3]."""
+        return self._choose_session().run([output], {"pixels": pixels[None]})[0][0]
 
     def run(self, tensor: NDArray[Any], outputs: list[str] | None = None) -> list[NDArray[Any]]:
         """Feeds the graph's only input, whatever it is called, and returns those outputs, or all."""
@@ -58,7 +58,7 @@ class Network:
 
     @property
     def inputs(self) -> list[Any]:
-        """Each has a `name`, a `type` and a `shape`."""
+        """The graph's inputs, each with a `name`, a `type` and a `shape`."""
         return self._session.get_inputs()
 
     @property
@@ -71,7 +71,7 @@ class Network:
     def metadata(self, key: str) -> str | None:
         return self._session.get_modelmeta().custom_metadata_map.get(key)
 
-    def _runner(self) -> Any:
+    def _choose_session(self) -> Any:
         return self._session
 
 
@@ -85,7 +85,7 @@ class _BundledOnCpu(Network):
     def __reduce__(self) -> tuple[Any, ...]:
         return _bundled_now, (self.kind, self.device)
 
-    def _runner(self) -> Any:
+    def _choose_session(self) -> Any:
         if _second_core.get() and next(self._calls) >= _CALLS_ON_ONE_CORE and (wide := _on_two_cores(self.file)).done():
             return wide.result()
         return self._session
@@ -93,7 +93,7 @@ class _BundledOnCpu(Network):
 
 @contextmanager
 def second_core(is_idle: bool) -> Iterator[None]:
-    """Lets this thread's calls use one. The answers are the same."""
+    """If a second core is idle, lets this thread run the bundled networks on two. The outputs do not change."""
     token = _second_core.set(is_idle)
     try:
         yield
@@ -103,7 +103,7 @@ def second_core(is_idle: bool) -> Iterator[None]:
 
 @cache
 def bundled(kind: str, device: str) -> Future[Network]:
-    """The package's own "age" or "detector" network. It loads once, on another core, while the caller goes on."""
+    """Starts loading the bundled "age" or "detector" network in a background thread, once for each device."""
     _onnxruntime()
     return _in_background(
         partial(_BundledOnCpu if device == "cpu" else Network, BUNDLED / f"{kind}.onnx", kind, device)
@@ -140,6 +140,7 @@ def _onnxruntime() -> ModuleType:
 
 
 def choose_provider(device: str, available: list[str]) -> str:
+    """Returns ONNX Runtime's execution provider for a device, or raises ModelError if this build has none."""
     if device not in DEVICES:
         raise ModelError(f"unknown device {device!r}; choose from {', '.join(DEVICES)}")
     if device == "cpu":
@@ -163,10 +164,9 @@ def _open_session(file: Path | bytes, device: str, threads: int = 1) -> Any:
     if provider == GPU_PROVIDERS["cuda"]:
         runtime.preload_dlls()  # finds the CUDA libraries that pip installed
     options = runtime.SessionOptions()
-    options.intra_op_num_threads = threads  # many pictures are faster side by side, on one each
-    options.add_session_config_entry(
-        "session.intra_op.spin_duration_us", "10"
-    )  # any longer, and a busy machine suffers
+    options.intra_op_num_threads = threads  # for many pictures, one thread each is faster
+    # Idle threads that spin any longer slow down a busy machine.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "10")
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.add_free_dimension_override_by_name("batch", 1)  # known shapes let it fuse more
     options.log_severity_level = 3

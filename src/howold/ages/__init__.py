@@ -1,4 +1,4 @@
-"""What a model says of a face, the calibration that makes it honest, and the evidence for its age checks."""
+"""A model's answer for a face, its calibration, and the held-out evidence behind age checks."""
 
 from howold.ages.answer import TARGETS, Answer, Status
 from howold.ages.calibration import Calibration

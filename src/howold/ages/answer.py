@@ -26,6 +26,8 @@ def stand_in(target: str, given: Collection[str]) -> str:
 
 
 class Status(StrEnum):
+    """Whether a model gave an age and, if not, why."""
+
     OK = "ok"
     REFUSED = "refused"
     BLOCKED = "blocked"  # by the provider's filter
@@ -36,6 +38,8 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Answer:
+    """A model's output for one face: a real and an apparent age, or the reason why there is none."""
+
     real: Estimate = ABSENT
     """How old the person is."""
     apparent: Estimate = ABSENT
@@ -44,7 +48,7 @@ class Answer:
     message: str | None = None
     """Why there is no age."""
     evidence: Evidence = field(default=NO_EVIDENCE, compare=False, repr=False)
-    """The model's, for age checks."""
+    """The model's results on held-out people, which set the thresholds of an age check."""
     uncorrected: Estimate = field(default=ABSENT, compare=False, repr=False)
     """The real age before any fit to a user's photos. The evidence is about this, so no such fit can loosen a check."""
 
@@ -62,16 +66,16 @@ class Answer:
         return getattr(self, self.stand_in(target))
 
     def ruling(self, limit: float, rate: float = FALSE_ACCEPT_RATE) -> Ruling:
-        """Over or under `limit` if the model's evidence supports that, and the face's own doubt is within `rate`."""
+        """Returns over or under only if that has a probability of `1 - rate` or more, and the evidence supports it."""
         check_limit(limit, rate)
-        if lack := self.lack(limit, rate):
-            return Ruling(Decision.UNDETERMINED, lack)
+        if reason := self.why_undecidable(limit, rate):
+            return Ruling(Decision.UNDETERMINED, reason)
         side, years = self._side_of(limit), math.ceil(limit)  # ages are completed years
         over = [share for e in (self.real, self.uncorrected) if (share := e.probability_over(years)) is not None]
-        sureness = min((share if side == Decision.OVER else 1 - share for share in over), default=1)
+        confidence = min((share if side == Decision.OVER else 1 - share for share in over), default=1)
         words = f"{limit:g} or over" if side == Decision.OVER else f"under {limit:g}"
-        if sureness < 1 - rate:
-            shown = 100 * round_down(sureness, 3)
+        if confidence < 1 - rate:
+            shown = 100 * round_down(confidence, 3)
             return Ruling(
                 Decision.UNDETERMINED, f"the chance of being {words} is {shown:g}%, and {100 - 100 * rate:g}% is needed"
             )
@@ -81,13 +85,13 @@ class Answer:
             )
         return Ruling(side, f"the face is {words}")
 
-    def lack(self, limit: float, rate: float) -> str | None:
-        """What the model lacks to decide at all, however clear the face."""
+    def why_undecidable(self, limit: float, rate: float) -> str | None:
+        """Returns why the model cannot decide at this limit however clear the face is, or None if it can."""
         if self.real.age is None:
             return (
                 "the model gives no real age" if self.status == Status.OK else f"the model gave no age ({self.status})"
             )
-        return self.evidence.lack(self._side_of(limit), math.ceil(limit), rate)
+        return self.evidence.why_undecidable(self._side_of(limit), math.ceil(limit), rate)
 
     def _side_of(self, limit: float) -> Decision:
         return Decision.OVER if (self.real.age or 0) >= limit else Decision.UNDER

@@ -1,4 +1,4 @@
-"""The one calibration: it moves an estimate and stretches its interval, by amounts that depend on the predicted age."""
+"""Calibration, which shifts an estimate and scales its interval by amounts that depend on the predicted age."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,8 +15,8 @@ from howold.ages.estimate import ABSENT, Estimate
 Array = NDArray[np.float64]
 
 FEWEST_ANSWERS = 20
-_ANSWERS_A_KNOT, _MOST_KNOTS, _FOLDS = 40, 8, 5
-_LEAST_ERROR = 0.5  # labels in whole years are no finer
+_ANSWERS_PER_KNOT, _MOST_KNOTS, _FOLDS = 40, 8, 5
+_MIN_ERROR = 0.5  # labels in whole years are no finer
 _FADE_YEARS, _FAR, _UNSEEN_WIDENING, _OLDEST_CHILD = 5, 200, 2, 12
 # Sources count years differently (completed, nearest, infants as 1), so no age is sure to within one.
 _SMOOTHING = np.array([0.2, 0.6, 0.2])
@@ -55,44 +55,46 @@ class Calibration:
         return Distribution.laplace(median, factor / -math.log(1 - LEVEL))
 
     def as_card(self) -> dict[str, Any]:
+        """Returns the fields that a model file stores."""
         return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
 
     @classmethod
-    def fit(cls, estimates: Sequence[Estimate], truths: Sequence[float], *, keep_ages: bool = False) -> "Calibration":
+    def fit(cls, estimates: Sequence[Estimate], labels: Sequence[float], *, keep_ages: bool = False) -> "Calibration":
         """Fits the bias and the intervals to at least `FEWEST_ANSWERS` estimates that have an age.
 
         The intervals' width is set by cross-validation. With `keep_ages`, only the intervals are fitted.
         """
         ages, half_widths = np.array([(e.age, _half_width(e)) for e in estimates], dtype=float).T
-        labels, folds = np.array(truths, dtype=float), np.arange(len(ages)) % _FOLDS
+        truth, folds = np.array(labels, dtype=float), np.arange(len(ages)) % _FOLDS
         needed = np.empty(len(ages))
         for fold in range(_FOLDS):
             out = folds == fold
-            part = cls._fit_shape(ages[~out], half_widths[~out], labels[~out], keep_ages)
-            errors = abs(labels[out] - np.interp(ages[out], part.ages, part.corrected))
-            needed[out] = (
-                errors.clip(min=_LEAST_ERROR) / half_widths[out] / np.interp(ages[out], part.ages, part.factors)
-            )
+            part = cls._fit_shape(ages[~out], half_widths[~out], truth[~out], keep_ages)
+            errors = abs(truth[out] - np.interp(ages[out], part.ages, part.corrected))
+            needed[out] = errors.clip(min=_MIN_ERROR) / half_widths[out] / np.interp(ages[out], part.ages, part.factors)
         widening = np.quantile(needed, min(LEVEL * (1 + 1 / len(needed)), 1))
-        whole = cls._fit_shape(ages, half_widths, labels, keep_ages)
+        whole = cls._fit_shape(ages, half_widths, truth, keep_ages)
         return replace(whole, factors=(widening * np.array(whole.factors)).round(4).tolist())
 
     @classmethod
     def _fit_shape(cls, ages: Array, half_widths: Array, labels: Array, keep_ages: bool) -> "Calibration":
         """Fits a line, then the median and the mean size of its residuals in each range of predicted age."""
         intercept, slope = (0, 1) if keep_ages else least_absolute(ages[:, None], labels)
-        count = min(max(len(ages) // _ANSWERS_A_KNOT, 1), _MOST_KNOTS)
+        count = min(max(len(ages) // _ANSWERS_PER_KNOT, 1), _MOST_KNOTS)
         ranges = np.searchsorted(np.quantile(ages, np.arange(1, count) / count), ages)
         knots = []
         for inside in (ranges == index for index in np.unique(ranges)):
             residuals = labels[inside] - intercept - slope * ages[inside]
             offset = 0 if keep_ages else np.median(residuals)
-            spread = (abs(residuals - offset).clip(min=_LEAST_ERROR) / half_widths[inside]).mean()
+            spread = (abs(residuals - offset).clip(min=_MIN_ERROR) / half_widths[inside]).mean()
             knots.append((np.median(ages[inside]), offset, spread))
-        places, offsets, spreads = np.array(knots).T
+        knot_ages, offsets, spreads = np.array(knots).T
         first, last = np.quantile(ages, [0.03, 0.97])
-        at = np.unique(np.round([first, *places[(first < places) & (places < last)], last], 4))
-        corrected, factors = intercept + slope * at + np.interp(at, places, offsets), np.interp(at, places, spreads)
+        at = np.unique(np.round([first, *knot_ages[(first < knot_ages) & (knot_ages < last)], last], 4))
+        corrected, factors = (
+            intercept + slope * at + np.interp(at, knot_ages, offsets),
+            np.interp(at, knot_ages, spreads),
+        )
 
         # Beyond the answers seen, the line says nothing: a fit to adults alone would make every child an adult.
         below, above = at[0] - _FADE_YEARS, at[-1] + _FADE_YEARS
@@ -105,13 +107,13 @@ class Calibration:
 
 
 def _half_width(estimate: Estimate) -> float:
-    """Of its 90% interval. A point counts as 1, so that the factors fitted to points are half-widths in years."""
+    """Returns half the width of the 90% interval. For a point that is 1, so that its fitted factors are in years."""
     low, high = estimate.interval(LEVEL) or (0, 2)
-    return max((high - low) / 2, _LEAST_ERROR)
+    return max((high - low) / 2, _MIN_ERROR)
 
 
 def least_absolute(columns: Array, labels: Array) -> Array:
-    """The intercept and weights with the least absolute error, by reweighted least squares."""
+    """Returns the intercept and weights with the least absolute error, by reweighted least squares."""
     centre = columns.mean(axis=0)
     design, weights = np.column_stack([np.ones(len(labels)), columns - centre]), np.ones(len(labels))
     for _ in range(30):

@@ -1,4 +1,4 @@
-"""The one value from which an age, its intervals and its probabilities are all read."""
+"""A probability distribution over ages, from which the age, its intervals and its probabilities are read."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,7 +14,7 @@ LEVEL = 0.9
 
 
 class Distribution:
-    """The chance of each age in completed years, 0 to 100; the last stands for 100 and more."""
+    """The probability of each age in completed years, 0 to 100; the last stands for 100 and more."""
 
     __slots__ = ("_cumulative", "probabilities")
 
@@ -41,29 +41,30 @@ class Distribution:
         return min(max(float(np.interp(share, self._cumulative, EDGES)), 0.0), AGE_COUNT - 1.0)
 
     def interval(self, level: float = LEVEL) -> tuple[float, float]:
+        """Returns the central interval that holds the age with probability `level`."""
         check_level(level)
         return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
 
     def probability_over(self, age: float) -> float:
-        """The chance of being `age` or older."""
+        """Returns the probability of being `age` or older."""
         if not 0 <= age < AGE_COUNT:
             raise ValueError(f"age must be from 0 to {AGE_COUNT - 1}, not {age}")
         return max(1 - float(np.interp(age - 0.5, EDGES, self._cumulative)), 0.0)
 
     def stretched(self, factor: float, median: float | None = None) -> "Distribution":
-        """`factor` times as wide, about the same or a new median."""
+        """Returns the distribution `factor` times as wide, around its own median or a new one."""
         own = self.age
-        return self._between(
+        return self._from_cumulative(
             np.interp(own + (EDGES - (own if median is None else median)) / factor, EDGES, self._cumulative)
         )
 
     @classmethod
     def laplace(cls, median: float, scale: float) -> "Distribution":
-        return cls._between(0.5 - 0.5 * np.sign(EDGES - median) * np.expm1(-abs(EDGES - median) / scale))
+        return cls._from_cumulative(0.5 - 0.5 * np.sign(EDGES - median) * np.expm1(-abs(EDGES - median) / scale))
 
     @classmethod
-    def _between(cls, cumulative: NDArray[np.float64]) -> "Distribution":
-        """From the chance of being under each edge. What falls off either end stays at that end."""
+    def _from_cumulative(cls, cumulative: NDArray[np.float64]) -> "Distribution":
+        """Builds one from the cumulative probability at each edge. Any mass beyond an end goes to that end."""
         cumulative[0], cumulative[-1] = 0, 1
         return cls(np.maximum(cumulative[1:] - cumulative[:-1], 0))
 

@@ -1,4 +1,4 @@
-"""What lets a model decide an age check: how it read people of known age whom it never learnt from.
+"""The evidence for age checks: a model's estimates for held-out people of known age.
 
 The false-accept rate is a promise about people: of those in the five years under a limit, at most that share are called
 over it, and of those in the five years from the limit on, at most that share are called under it. It is kept by a
@@ -23,23 +23,28 @@ _COMMON_LIMITS = (13, 16, 18, 21)
 
 
 class Decision(StrEnum):
+    """The outcome of an age check."""
+
     OVER = "over"
     UNDER = "under"
     UNDETERMINED = "undetermined"
 
 
 class Ruling(NamedTuple):
+    """A decision with its reason."""
+
     decision: Decision
     reason: str
 
 
 def bounds(estimate: Estimate) -> tuple[float, float]:
-    """What is held against the thresholds: the ends of the 90% interval, or a bare age twice."""
+    """Returns what is compared with the thresholds: the ends of the 90% interval, or a bare age twice."""
     assert estimate.age is not None
     return estimate.interval() or (estimate.age, estimate.age)
 
 
 def people_needed(rate: float) -> int:
+    """Returns the fewest held-out people who can show a false-accept rate this low."""
     return math.ceil(round(1 / rate, 9)) - 1
 
 
@@ -59,7 +64,7 @@ class HeldOut:
 
     @classmethod
     def of(cls, name: str, faces: Iterable[tuple[object, float, Estimate]]) -> "HeldOut":
-        """From each face's person, true age and estimate. People's names are not kept."""
+        """Builds one from each face's person, true age and estimate. People's names are not kept."""
         numbers: dict[object, int] = {}
         held = cls(name)
         for person, age, estimate in faces:
@@ -73,7 +78,7 @@ class HeldOut:
         self.highs.append(math.floor(10 * high) / 10)
 
     def threshold(self, decision: Decision, limit: int, rate: float) -> tuple[float, int]:
-        """How many years beyond `limit` a bound must lie, and how many people that rests on."""
+        """Returns how many years beyond `limit` a bound must lie, and the number of people behind that figure."""
         ages = np.array(self.ages, int)
         if decision == Decision.OVER:
             years_away, margins, years = limit - 1 - ages, np.array(self.lows) - limit, min(NEAR_YEARS, limit)
@@ -91,7 +96,7 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Evidence:
-    """One data set must be large enough to show a rate, and every one can tighten the threshold."""
+    """A model's held-out data sets. At least one must be large enough for the rate, and the strictest one counts."""
 
     sets: Sequence[HeldOut] = ()
     _thresholds: dict[tuple[Decision, int, float], tuple[float, int]] = field(
@@ -108,22 +113,22 @@ class Evidence:
     def with_set(self, held: HeldOut) -> "Evidence":
         return Evidence([*self.sets, held]) if held.ages and held not in self.sets else self
 
-    def lack(self, decision: Decision, limit: int, rate: float) -> str | None:
-        """Why no face can get that decision, if none can."""
+    def why_undecidable(self, decision: Decision, limit: int, rate: float) -> str | None:
+        """Returns why there is too little evidence to give any face that decision, or None if there is enough."""
         if (people := self._threshold(decision, limit, rate)[1]) >= people_needed(rate):
             return None
         first, last = (limit - NEAR_YEARS, limit - 1) if decision == Decision.OVER else (limit, limit + NEAR_YEARS - 1)
         return (
             f"the model lacks evidence to call anyone {decision} {limit} at a false-accept rate of {100 * rate:g}%: "
             f"that needs {people_needed(rate):,} held-out people spread over ages {max(first, 0)} to {last}, "
-            f"and it has {people or 'none'}, which howold calibrate can mend with your own photos"
+            f"and it has {people or 'none'} (howold calibrate can add people from your own photos)"
         )
 
     def summary(self) -> str:
-        """What a model with this evidence can do at the common limits."""
+        """Returns, in words, which of the common age limits the model can check."""
         lines = []
         for rate in (FALSE_ACCEPT_RATE, 0.05):
-            if lacking := [str(limit) for limit in _COMMON_LIMITS if self.lack(Decision.OVER, limit, rate)]:
+            if lacking := [str(limit) for limit in _COMMON_LIMITS if self.why_undecidable(Decision.OVER, limit, rate)]:
                 lines.append(
                     f"At a false-accept rate of {rate:.0%}, the model passes nobody for a limit of "
                     f"{' or '.join(lacking)}: that needs {people_needed(rate)} held-out people "

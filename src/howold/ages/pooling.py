@@ -9,13 +9,13 @@ from howold.ages.answer import Answer, Status
 from howold.ages.distribution import Distribution
 from howold.ages.estimate import ABSENT, Estimate, Point
 
-_LEAST_PROBABILITY = 1e-9  # so that models which rule out each other's ages still have a geometric mean
+_MIN_PROBABILITY = 1e-9  # so that models which rule out each other's ages still have a geometric mean
 
 
 def pooled(answers: Sequence[Answer], weights: Sequence[float]) -> Answer:
-    """Frames of one person share their error, so their distributions are averaged, not multiplied.
+    """Returns the weighted mean of one model's answers for several frames or views of a face.
 
-    More frames never make the result surer than the frames are, and frames that disagree make it less sure.
+    Frames share their error, so distributions are averaged, not multiplied: more frames never narrow the interval.
     """
     failures = [answer for answer in answers if answer.status != Status.OK]
     if len(failures) == len(answers):
@@ -44,5 +44,5 @@ def _mean(estimates: Sequence[Estimate], weights: Sequence[float], *, geometric:
         return Point(float(np.average(ages, weights=weights)))
     rows = np.array([estimate.probabilities for estimate in present])
     if geometric:
-        return Distribution(np.exp(np.average(np.log(rows + _LEAST_PROBABILITY), axis=0, weights=weights)))
+        return Distribution(np.exp(np.average(np.log(rows + _MIN_PROBABILITY), axis=0, weights=weights)))
     return Distribution(np.average(rows, axis=0, weights=weights))

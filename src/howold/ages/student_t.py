@@ -1,4 +1,4 @@
-"""Student's t distribution, which the base install needs and only SciPy would bring."""
+"""Student's t distribution, computed here because the base install has no SciPy."""
 
 import math
 

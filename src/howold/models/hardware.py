@@ -33,7 +33,7 @@ def best_device(asked: str | None) -> str:
 
 
 def best_dtype(device: str) -> torch.dtype:
-    """Half precision only where the hardware has it: emulated, it is several times slower than float32."""
+    """Returns half precision only where the hardware has it, since emulating it is several times slower."""
     if device == "cpu":
         features = torch.cpu.get_capabilities()
         return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32

@@ -43,7 +43,7 @@ def _is_number(text: str) -> bool:
 
 
 def _start(tokens: Sequence[Token], wanted: str) -> int | None:
-    """Where the last run of digits that spells `wanted` starts: any thinking comes before the answer."""
+    """Returns where the last run of digits that spells `wanted` starts, since any reasoning precedes the answer."""
     runs: dict[int, str] = {}
     start = None
     for index, token in enumerate(tokens):
@@ -57,7 +57,7 @@ def _start(tokens: Sequence[Token], wanted: str) -> int | None:
 
 
 def _shares(digits: str, stated: float, by_digit: bool) -> np.ndarray:
-    """How an alternative token's probability is shared among the ages that it could have become.
+    """Returns the share of an alternative token's probability that goes to each age that it could have begun.
 
     What would have followed a lone digit was never generated, so nearer ages to the stated one get more.
     """

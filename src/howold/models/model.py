@@ -1,4 +1,4 @@
-"""The one interface behind which every model serves every job."""
+"""The base class of every model."""
 
 import os
 from abc import ABC, abstractmethod
@@ -25,18 +25,19 @@ class Model(ABC):
     """What reports call it. By default, the name of its class."""
     description = ""
     terms = "not stated."
-    """Who may use it."""
+    """Its licence or terms of use."""
     view: Framing = ALIGNED
     """How it wants a face framed: `howold.faces.ALIGNED`, `LOOSE`, `WHOLE`, or any other `Framing`."""
     concurrency: int | None = None
     """How many faces to show it at once; None for one on each core."""
     detector_device = "cpu"
+    """The device on which a job runs the face detector alongside this model."""
     is_paid = False
     """Whether an answer may cost money, and sends the face to a server."""
     exposure_known = False
     """Whether `training_pictures` has every face that it learnt from."""
     evidence = NO_EVIDENCE
-    """How it read held-out people of known age. Without any, it decides no age check."""
+    """Its estimates for held-out people of known age. Without any, every age check is undetermined."""
     members: Sequence["Model"] = ()
     """The models that it is composed of."""
 
@@ -45,7 +46,7 @@ class Model(ABC):
         """Returns the answer for one face, framed as `view` says. Several threads may call it at once.
 
         Raises:
-            StoppedError: if asking about further faces is futile.
+            StoppedError: if no further face can be answered, as when a quota is used up.
         """
 
     @property
@@ -58,7 +59,7 @@ class Model(ABC):
         return Fingerprints.union(member.training_pictures() for member in self.members)
 
     def check(self) -> None:
-        """Raises ModelError if no answer could come, so that the user hears before any work starts."""
+        """Raises ModelError if no answer could come, so that a job fails before any work starts."""
         for member in self.members:
             member.check()
 

@@ -42,7 +42,7 @@ class NetworkModel(Model):
 
 
 class OnnxModel(NetworkModel):
-    """Its graph takes RGB bytes, and gives an age or 101 probabilities for each kind of age that its card names."""
+    """A howold ONNX file. It maps RGB bytes to an age or 101 probabilities, for each kind of age in its card."""
 
     def __init__(self, network: Network) -> None:
         super().__init__(network, card := network.card)
@@ -52,7 +52,7 @@ class OnnxModel(NetworkModel):
             kind: Calibration(**{"corrected": [], "smooth": True} | fields)
             for kind, fields in (card["calibration"] or {}).items()
         }
-        """Those that it is shipped with. A user's calibration comes on top of them."""
+        """The calibrations that training stored. A user's calibration is applied after them."""
 
     def answer(self, crop: Image.Image) -> Answer:
         answer = self.uncalibrated(crop)

@@ -65,7 +65,7 @@ class Preprocessing:
 
 
 class PlainOnnxModel(NetworkModel):
-    """Its output is one age, or a logit or a probability for each class."""
+    """An ONNX file with no howold card. It outputs one age, or a logit or a probability for each class."""
 
     def __init__(self, network: Network, preprocessing: Preprocessing) -> None:
         stated = {"format": FORMAT_VERSION, "kind": "age", "preprocessing": asdict(preprocessing)}

@@ -135,7 +135,7 @@ def _in_words(reply: str) -> ParsedReply:
 
 
 def _ages(text: str) -> Iterator[tuple[int, float, str]]:
-    """Each age that is named, with its place and its rule."""
+    """Yields the position of each age in the text, the age, and the rule that read it."""
     for rule, pattern, value in _RULES:
         for match in re.finditer(pattern, text):
             if rule in ("number", "range") and not _is_an_age(text, match):
@@ -151,7 +151,7 @@ def _is_an_age(text: str, match: re.Match[str]) -> bool:
 
 
 def _normalised(text: str) -> str:
-    """Without markup, with plain dashes and quotes, and with every number in ASCII digits."""
+    """Returns the text without markup, with plain dashes and quotes, and with every number in ASCII digits."""
     text = unicodedata.normalize("NFKC", text.replace("½", " and a half"))
     text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
     text = re.sub(r"[\u2010-\u2015\u2212]", "-", text).replace("\u2019", "'").replace("\u066b", ".")

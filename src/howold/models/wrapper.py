@@ -12,13 +12,15 @@ from howold.files import replacing
 
 FORMAT_VERSION = 2  # format 1 had no evidence and no compositions
 FIXED_SETTINGS = ("prompt", "max_tokens", "reasoning_effort", "detail", "temperature", "logprobs")
-"""Those on which a calibration depends. A file never chooses a key, and its server must be named again to be used."""
+"""The settings that a calibration depends on. A file never sets the API key, and the user must confirm its server."""
 NETWORK = "network"
 _BINARY_FIELDS = ("adapter", "network")
 
 
 @dataclass(frozen=True)
 class Wrapper:
+    """The contents of a JSON model file."""
+
     model: str
     """`PREFIX:NAME` for a backend, or "ensemble", "views" or "network"."""
     settings: dict[str, Any] = field(default_factory=dict)

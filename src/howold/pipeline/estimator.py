@@ -36,7 +36,7 @@ class Estimator:
     """Finds faces and estimates their ages. It is reusable, safe to share between threads, and can be pickled.
 
     Args:
-        model: "default", the path of a model file, "BACKEND:NAME", or what `load_model` gave.
+        model: "default", the path of a model file, "BACKEND:NAME", a `Model`, or a function from a PIL image to an age.
         detector: the path of a YuNet ONNX file, a `Detector` or a function; by default the bundled detector.
         level: the probability with which `Face.interval` holds the true age.
         min_size: a face smaller than this many pixels (the square root of its box's area) is counted, not judged.

@@ -70,7 +70,9 @@ class RowLayout:
         read = blank | {"skipped_faces": result.skipped_faces, "first_frame_only": result.first_frame_only}
         read["message"] = "; ".join(unseen := result.unseen()) or None
         for number, face in enumerate(result, start=1):
-            notes = dict.fromkeys(filter(None, [face.answer.message, face.quality_issue, *self._lacks(face), *unseen]))
+            notes = dict.fromkeys(
+                filter(None, [face.answer.message, face.quality_issue, *self._why_undecidable(face), *unseen])
+            )
             row = read | {"face": number, "message": "; ".join(notes) or None} | self._fields(face)
             yield from self._person_rows(row, face) if isinstance(face, Person) else [row]
         if result.error:
@@ -78,9 +80,11 @@ class RowLayout:
         elif not result:
             yield read | {"status": "no_face"}
 
-    def _lacks(self, face: Face) -> Iterator[str | None]:
+    def _why_undecidable(self, face: Face) -> Iterator[str | None]:
         """Yields why the model can decide nothing for a face that it gave an age."""
-        return (face.answer.lack(age, self.false_accept_rate) for age in self.over if face.status == Status.OK)
+        return (
+            face.answer.why_undecidable(age, self.false_accept_rate) for age in self.over if face.status == Status.OK
+        )
 
     def _person_rows(self, row: Row, person: Person) -> Iterator[Row]:
         if self.video:

@@ -255,7 +255,7 @@ def _decisions(model: str, rows: Sequence[Row], limit: int) -> Decisions:
     if Decision.OVER in values:
         return Decisions(values, rate)
     # In howold's own rows, a model without evidence says so. The opening words come from the code that writes them.
-    opening = str(NO_EVIDENCE.lack(Decision.OVER, limit, rate or FALSE_ACCEPT_RATE)).partition(":")[0]
+    opening = str(NO_EVIDENCE.why_undecidable(Decision.OVER, limit, rate or FALSE_ACCEPT_RATE)).partition(":")[0]
     lack = re.compile(f"{re.escape(opening)}[^;]*")
     found = (lack.search(row.get("reason") or row.get("message", "")) for row in rows)
     return Decisions(values, rate, next((match[0] for match in found if match), None))

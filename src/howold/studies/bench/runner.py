@@ -186,7 +186,7 @@ class ModelRunner:
             limit: Decisions(
                 [decide(prediction, limit) for prediction in predictions],
                 rate,
-                model.evidence.lack(Decision.OVER, limit, rate),
+                model.evidence.why_undecidable(Decision.OVER, limit, rate),
             )
             for limit in self._config.over
         }

@@ -97,7 +97,7 @@ def _unseen(data: DataSet, seen: dict[str, Fingerprints], notes: list[str], *, k
 
 
 def _others(train: DataSet, data: DataSet, test: DataSet, target: str, seed: int) -> Iterator[tuple[Sample, bytes]]:
-    """The pictures of `train` that have an exact age and share no file, likeness or person with those to score."""
+    """Yields the pictures of `train` with an exact age that share no file, fingerprint or person with the test set."""
     people = {sample.person for sample in data.samples if sample.person}
     paths = {data.picture_key(sample) for sample in data.samples}
     scored = Fingerprints(filter(None, map_in_order(_fingerprint, map(test.source, test.samples))))
@@ -109,7 +109,7 @@ def _others(train: DataSet, data: DataSet, test: DataSet, target: str, seed: int
 
 
 def _spread_out(candidates: Sequence[Sample], count: int, seed: int) -> list[Sample]:
-    """Young to old, and then shuffled, since a model leans towards the last example that it saw."""
+    """Returns examples of evenly spread ages, shuffled because a model leans towards the last that it saw."""
     if len(candidates) < count:
         raise DataError(f"{count} examples are needed, but only {len(candidates)} other people's pictures have an age")
     by_age = sorted(candidates, key=lambda sample: sample.any_age)
