@@ -90,4 +90,5 @@ def main(data: Path) -> None:
     click.echo(table("Tuning MobileNetV3", ["", "howold", "Plain float32 loop", "Ratio"], [row]))
 
 
-main()
+if __name__ == "__main__":
+    main()

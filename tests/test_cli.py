@@ -202,7 +202,7 @@ def test_a_long_job_shows_progress_on_a_terminal_only(tmp_path):
 
 def test_models_states_the_terms():
     line, *backends = run("models").stdout.splitlines()
-    assert [backend.split()[0] for backend in backends] == ["openai:NAME", "anthropic:NAME", "hf:NAME", "siglip:NAME"]
+    assert [backend.partition(":")[0] for backend in backends] == ["openai", "anthropic", "hf", "siglip", "python"]
     assert line.startswith("default ") and "non-commercial" in line
 
 
