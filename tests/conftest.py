@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -53,6 +54,15 @@ def hopper_face():
     return face
 
 
+@pytest.fixture(scope="session")
+def sample_files(tmp_path_factory):
+    """A folder with photo.jpg, photos.csv and the other files that the docs name. Copy it before writing to it."""
+    from sample_files import make_sample_files
+
+    make_sample_files(folder := tmp_path_factory.mktemp("samples"))
+    return folder
+
+
 @pytest.fixture
 def provider(monkeypatch):
     from howold.models.calls import retries
@@ -81,3 +91,7 @@ def head(size):
 
 def run(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, encoding="utf-8", **options)
+
+
+def python_examples(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)

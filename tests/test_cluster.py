@@ -10,7 +10,7 @@ import sys
 import time
 
 import pytest
-from conftest import COLLINS, COMMAND, HOPPER, ROCKET, head, run
+from conftest import COLLINS, COMMAND, HOPPER, ROCKET, head, python_examples, run
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -145,6 +145,14 @@ def test_a_rerun_from_a_uri_keeps_finished_parts_and_follows_changes(cluster, ph
     run("estimate", photos, "-o", tmp_path / "local.csv")
     local = [row | {"file": f"file://{row['file']}"} for row in csv_rows(tmp_path / "local.csv")]
     assert csv_rows(*tmp_path.glob("out.csv/part-*")) == local
+
+
+@pytest.mark.parametrize("example", python_examples("docs/cluster.md"), ids=lambda example: "example")
+def test_the_docs_example_runs(example, cluster, photos, tmp_path):
+    code = example.replace("/shared/photos", str(photos)).replace("/shared/", f"{tmp_path}/")
+    call = [*cluster.inside, sys.executable, "-c", code.replace('"auto"', repr(cluster.address))]
+    subprocess.run(call, cwd=tmp_path, check=True, timeout=300)
+    assert sum(len(parquet.read_table(part)) for part in tmp_path.glob("ages/part-*")) == 5
 
 
 @pytest.mark.parametrize(

@@ -330,7 +330,7 @@ def test_a_package_can_add_a_backend(tmp_path, monkeypatch):
     (info := tmp_path / "vendor-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: vendor\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[howold.backends]\nvendor = vendor:Vendor\nopenai = vendor:Vendor\n")
-    page = (HOPPER.parent.parent / "docs" / "models.md").read_text(encoding="utf-8")
+    page = (HOPPER.parent.parent / "docs" / "extending.md").read_text(encoding="utf-8")
     (tmp_path / "vendor.py").write_text(page.split("```python\n# vendor.py\n")[1].split("```")[0])
     monkeypatch.syspath_prepend(tmp_path)
     assert howold.estimate(HOPPER, "vendor:42")[0].age == 42

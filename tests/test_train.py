@@ -349,7 +349,7 @@ def test_listing_and_help_import_no_pytorch():
 def recipe_file(monkeypatch):
     """The example of a new recipe in the docs, without its last line, which trains it."""
     monkeypatch.setattr(registry, "_registered", dict(registry._registered))
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "training.md").read_text("utf-8"), re.DOTALL)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "extending.md").read_text("utf-8"), re.DOTALL)
     (lines,) = [example.splitlines() for example in examples if "register_recipe" in example]
     assert len(lines) < 30
     return "\n".join(lines[:-1])

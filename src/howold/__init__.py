@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from howold.ages import Decision as Decision
     from howold.ages import Distribution as Distribution
     from howold.ages import Point as Point
+    from howold.datasets import read_dataset as read_dataset
+    from howold.faces import Detection as Detection
+    from howold.faces import Detector as Detector
+    from howold.faces import load_detector as load_detector
     from howold.models import Calibrated as Calibrated
     from howold.models import Ensemble as Ensemble
     from howold.models import FunctionModel as FunctionModel
@@ -34,24 +38,40 @@ if TYPE_CHECKING:
     from howold.scan import Summary as Summary
     from howold.scan import check as check
     from howold.scan import estimate as estimate
+    from howold.scoring import Scores as Scores
+    from howold.studies.bench import DryRun as DryRun
+    from howold.studies.bench import bench as bench
+    from howold.studies.calibrate import CalibrationResult as CalibrationResult
+    from howold.studies.calibrate import calibrate as calibrate
+    from howold.studies.compare import Comparison as Comparison
+    from howold.studies.compare.job import compare as compare
+    from howold.studies.explain import Explanation as Explanation
+    from howold.studies.explain import explain as explain
+    from howold.studies.score import Report as Report
+    from howold.studies.score import score as score
+    from howold.training import TrainedModel as TrainedModel
+    from howold.training import register_recipe as register_recipe
+    from howold.training import train as train
 
 __version__ = "0.2.0"
 
 # Each is imported on first use, so that the command can start loading its model before anything else.
 _EXPORTS = {
     "ages": "Answer Decision Distribution Point",
+    "datasets": "read_dataset",
     "errors": "DataError HowoldError ModelError PictureError StoppedError",
+    "faces": "Detection Detector load_detector",
     "models": "Calibrated Ensemble FunctionModel Model ViewAverage load_model register_backend",
     "pipeline": "Box Check Estimator Face Person Result draw draw_video",
     "scan": "Checks Results Summary check estimate",
-    "faces": "Detection Detector",
     "scoring": "Scores",
-    "studies.bench": "bench",
-    "studies.calibrate": "calibrate",
+    "studies.bench": "DryRun bench",
+    "studies.calibrate": "CalibrationResult calibrate",
+    "studies.compare": "Comparison",
     "studies.compare.job": "compare",
-    "studies.explain": "explain",
-    "studies.score": "score",
-    "training": "register_recipe train",
+    "studies.explain": "Explanation explain",
+    "studies.score": "Report score",
+    "training": "TrainedModel register_recipe train",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_HOMES)

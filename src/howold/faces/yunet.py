@@ -49,7 +49,7 @@ class YuNet(FaceFinder):
         if len(shape) != 4 or not set(_OUTPUTS) <= set(network.output_names):
             raise ModelError(
                 f"{network.name} is neither a howold detector nor a YuNet file with the outputs cls_8 to kps_32 "
-                "(2023 or later); wrap any other detector in a function, as docs/detectors.md shows"
+                "(2023 or later); wrap any other detector in a function, as docs/extending.md shows"
             )
         self._network, self._is_fixed = network, all(isinstance(side, int) for side in shape[2:])
         self._input_size = (shape[3], shape[2]) if self._is_fixed else (_GROUP_SIDE + 2 * _BORDER,) * 2
