@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import time
+from functools import partial
 from io import BytesIO
 
 import numpy as np
@@ -336,3 +337,12 @@ def test_a_package_can_add_a_backend(tmp_path, monkeypatch):
     assert howold.estimate(HOPPER, "vendor:42")[0].age == 42
     with pytest.raises(ModelError, match="OPENAI_API_KEY"):
         howold.load_model("openai:42")
+
+
+@pytest.mark.parametrize("job", [howold.estimate, partial(howold.check, over=18), partial(howold.explain, grid=2)])
+def test_a_job_lets_go_of_its_store(provider, tmp_path, job):
+    provider.says, counts = lambda body: "40", []
+    for _ in range(2):
+        job(HOPPER, model="openai:m", base_url=provider.url, store=tmp_path / "replies.sqlite")
+        counts.append(len(provider.calls))
+    assert counts[0] == counts[1] > 0

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import IO, Any, overload
 
@@ -195,13 +196,15 @@ def _scan(
         return scan_on_cluster(ray, sources, output, format, layout, workers, part_size=part_size, **options)
     folder, file = Path(draw) if draw else None, None if output in (None, "-") else Path(output or "")
     if output is None and format is None:
-        return LocalScan(sources, layout, folder, workers, options).collect(locations)
+        with closing(LocalScan(sources, layout, folder, workers, options)) as scan:
+            return scan.collect(locations)
     if output is None:
         raise HowoldError('format needs output: a file, or "-" for standard output')
     format = choose_format(format, file)
     if "distribution" in layout.columns and format == "table":
         raise HowoldError("a table has no room for --distribution; add --format json, jsonl or csv")
-    return LocalScan(sources, layout, folder, workers, options).write(file, format)
+    with closing(LocalScan(sources, layout, folder, workers, options)) as scan:
+        return scan.write(file, format)
 
 
 def _sources(source: Any, files_from: _Path | None) -> Any:

@@ -87,6 +87,10 @@ class LocalScan:
             summary.read_rows = partial(read_output, output.absolute(), formats[format])
         return summary
 
+    def close(self) -> None:
+        """Lets go of the inputs and the model at once, and so of any open archive and of the model's reply store."""
+        del self._inputs, self._estimator
+
     def _estimate_one(self, item: Input, locations: dict[str, Any]) -> Result:
         if item.error:
             raise PictureError(item.error)
