@@ -31,6 +31,7 @@ def answer(model, colour="grey", **settings):
     [
         (31.5, "ok", 31.5),
         (0, "ok", 0),
+        (-0.4, "ok", 0),
         (np.float32(7), "ok", 7),
         (np.array([[7.0]]), "ok", 7),
         (np.eye(101)[None, 40], "ok", 40),

@@ -249,3 +249,37 @@ def test_the_cpu_quota_is_read_from_either_kind_of_cgroup(group, files, cores, t
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert cpu_quota(tmp_path) == cores
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        np.array,
+        lambda paths: list(np.array(paths)),
+        lambda paths: pd.array(paths, dtype="string"),
+        pd.Categorical,
+        lambda paths: pd.DataFrame({"file": paths, "age": 30}).set_index("file"),
+        lambda paths: pd.DataFrame({"file": paths, "age": 30, "site": "a"}).set_index("file"),
+    ],
+)
+def test_paths_in_an_array_or_an_index_are_read(held):
+    paths = [f"photos/{name}" for name in FILES]
+    results = howold.estimate(held(paths))
+    assert column(results, "file") == paths
+    assert column(results, "age") == column(howold.estimate(paths), "age")
+
+
+def test_an_index_of_names_does_not_displace_the_only_column_of_pictures():
+    frame = pd.DataFrame({"data": FILES}).rename_axis("file")
+    assert column(howold.estimate(frame), "age") == column(howold.estimate("photos"), "age")
+
+
+def test_score_takes_what_estimate_and_check_return():
+    truth = [{"file": f"photos/{name}", "age": 50} for name in FILES]
+    results = howold.estimate("photos")
+    expected = howold.score(results.to_records(), truth)
+    for given in (results, results[:], [results], {"model": results}, howold.estimate("photos", output="ages.csv")):
+        assert howold.score(given, truth).to_records() == expected.to_records()
+    assert "18" in howold.score(howold.check("photos", over=18), truth).metrics["model"]["age_checks"]
+    with pytest.raises(howold.DataError, match="score that folder"):
+        howold.score(expected)

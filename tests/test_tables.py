@@ -15,6 +15,7 @@ from PIL import Image
 from pyarrow import parquet
 from test_datasets import written
 
+import howold
 from howold.datasets import read_dataset
 from howold.errors import DataError, PictureError
 from howold.media import open_picture
@@ -191,3 +192,13 @@ def test_one_person_has_one_spelling(tmp_path):
 def test_fences_units_and_repeated_headers_are_no_rows(tmp_path):
     text = "```\nfile,age\n,(years)\na.jpg,\uff11\uff19\uff0e\uff15\nFile,Age\nb.jpg,4\n```\n"
     assert labels(tmp_path, text) == {"a.jpg": 19.5, "b.jpg": 4}
+
+
+@pytest.mark.parametrize(
+    ("age", "person"), [("Age at visit", "Patient ID"), ("Age (yrs)", "Patient"), ("Age in years", "Participant")]
+)
+def test_a_clinics_headings_give_the_ages_and_the_people(age, person):
+    truth = [{"Photo": f"{n}.jpg", age: 30 + n, person: f"P{n // 2}"} for n in range(4)]
+    assert [(s.age, s.person) for s in read_dataset(truth).samples] == [(30, "P0"), (31, "P0"), (32, "P1"), (33, "P1")]
+    report = howold.score([{"file": f"{n}.jpg", "age": 30} for n in range(4)], truth, by=person)
+    assert [group["mae"]["value"] for group in report.metrics["model"]["groups"][report.by[0]].values()] == [0.5, 2.5]

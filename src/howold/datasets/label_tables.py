@@ -29,10 +29,13 @@ from howold.errors import DataError
 from howold.pipeline.rows import AGE_COLUMNS
 
 TRUE_AGE_HEADINGS = ("true_age", "real_age", "actual_age", "age_true", "age")
-PERSON_HEADINGS = ("person", "person_id", "subject", "subject_id", "identity", "id_num")
+PERSON_HEADINGS = (
+    *("person", "person_id", "subject", "subject_id", "identity", "id_num"),
+    *("patient_id", "participant_id", "patient", "participant"),
+)
 COLUMNS: Columns = {
     "file": (*FILE_HEADINGS, "original_image", *KEY_HEADINGS),
-    "age": (*TRUE_AGE_HEADINGS, "age_years"),
+    "age": (*TRUE_AGE_HEADINGS, "age_years", "age_in_years", "age_yrs", "age_at_photo", "age_at_visit"),
     "apparent_age": ("true_apparent_age", "apparent_age_avg", "apparent_age", "mean", "vote"),
     "apparent_std": ("apparent_std", "apparent_age_std", "stdv", "std"),
     "person": PERSON_HEADINGS,

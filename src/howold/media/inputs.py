@@ -25,6 +25,7 @@ STREAM = "<stream>"
 """What rows call standard input, and an archive that has no path."""
 _MOST_PIPED_BYTES = 2**30
 _DATA_URL_SHOWN = 40
+_SOURCE_COLUMNS = PICTURE_COLUMNS + PATH_COLUMNS
 
 
 class DataFrame(Protocol):
@@ -95,7 +96,8 @@ def is_collection(sources: object) -> bool:
     if _columns(sources) is not None or hasattr(sources, "items"):
         return True
     if is_array(sources):
-        return sources.ndim > 3 or str(getattr(sources, "dtype", "")).startswith(("object", "<U"))  # type: ignore[attr-defined]
+        kind = getattr(getattr(sources, "dtype", None), "kind", None)
+        return sources.ndim > 3 or kind in ("O", "U", "T")  # type: ignore[attr-defined]  # objects or text
     if isinstance(sources, str | bytes | bytearray | memoryview | Image.Image) or hasattr(sources, "read"):
         return False
     return isinstance(sources, Iterable) or hasattr(sources, "__getitem__")  # as a PyTorch data set has
@@ -197,9 +199,9 @@ def _is_pipe(path: str) -> bool:
 
 def _items(sources: Any) -> Iterator[Input]:
     if (columns := _columns(sources)) is not None:
-        picture, key = _picture_column(columns), find_column(columns, KEY_COLUMNS)
-        keys = sources[key] if key is not None else getattr(sources, "index", count())
-        yield from map(_keyed, keys, sources[picture])
+        index, key = getattr(sources, "index", count()), find_column(columns, KEY_COLUMNS)
+        pictures = index if _has_pictures_in_index(sources, columns) else sources[_picture_column(columns)]
+        yield from map(_keyed, index if key is None else sources[key], pictures)
     elif hasattr(sources, "items"):  # a dict, or a pandas Series
         yield from (_keyed(key, picture) for key, picture in sources.items())
     else:
@@ -220,10 +222,19 @@ def _columns(table: Any) -> list[Any] | None:
     return None if names is None else list(names)
 
 
+def _has_pictures_in_index(table: Any, columns: list[Any]) -> bool:
+    """As after pandas' `set_index("file")`. An only column that holds no numbers may still be the pictures."""
+    name = getattr(getattr(table, "index", None), "name", None)
+    if find_column([name], _SOURCE_COLUMNS) is None or find_column(columns, _SOURCE_COLUMNS) is not None:
+        return False
+    others = [column for column in columns if column != find_column(columns, KEY_COLUMNS)]
+    return len(others) != 1 or table[others[0]].dtype.kind in "iufb"
+
+
 def _picture_column(columns: Iterable[Any]) -> Any:
     columns = list(columns)
     others = [name for name in columns if name != find_column(columns, KEY_COLUMNS)]
-    if (found := find_column(columns, PICTURE_COLUMNS + PATH_COLUMNS)) is None and len(others) != 1:
+    if (found := find_column(columns, _SOURCE_COLUMNS)) is None and len(others) != 1:
         raise DataError(
             f"cannot tell which of the columns {', '.join(map(str, columns))} holds the pictures; "
             "name it image or file, or give that column alone"

@@ -68,7 +68,8 @@ def detached(source: Source) -> Source:
 
 
 def is_array(source: object) -> bool:
-    return hasattr(source, "__array__") and hasattr(source, "ndim")
+    """NumPy's own strings and bytes look like arrays, but are a path and a file's content."""
+    return hasattr(source, "__array__") and hasattr(source, "ndim") and not isinstance(source, str | bytes)
 
 
 def is_data_url(source: object) -> bool:

@@ -68,6 +68,8 @@ def answer_from(value: Any, target: str, model: str) -> Answer:
         numbers = np.asarray(value.tolist() if hasattr(value, "tolist") else value).squeeze()
         if numbers.dtype.kind not in "iuf" or numbers.shape not in ((), (AGE_COUNT,)):
             raise ValueError(f"a model returns an age, {AGE_COUNT} probabilities or None")
+        if not numbers.ndim and -1 < numbers < 0:  # a regressor can undershoot for a baby, but -1 marks a failure
+            numbers = np.zeros(())
         if np.isnan(numbers).any() or not (numbers.ndim or 0 <= numbers <= OLDEST):
             return Answer(status=Status.UNREADABLE, message=f"{model} gave {numbers.max():g}, which is no age")
         return Answer.of(target, Distribution(numbers) if numbers.ndim else Point(float(numbers)))

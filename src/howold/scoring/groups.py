@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from howold.ages import BAND_STARTS
 from howold.datasets import DataSet
+from howold.datasets.label_tables import PERSON_HEADINGS
 from howold.datasets.table import heading
 from howold.errors import DataError
 from howold.scoring.metrics import Array
@@ -21,11 +22,13 @@ _MOST_GROUPS = 30
 def groupings(dataset: DataSet, truth: Array, asked: Sequence[str]) -> dict[str, Groups]:
     """Returns the groups by age band, gender and race where the data set has them, and by the columns asked for."""
     available = dataset.group_columns
-    if unknown := [column for column in asked if heading(column) not in ("age", *available)]:
+    people = [sample.person or "" for sample in dataset.samples]
+    of_people = [name for name in map(heading, asked) if name in PERSON_HEADINGS and any(people)]
+    if unknown := [column for column in asked if heading(column) not in ("age", *available, *of_people)]:
         raise DataError(
             f"{dataset.name} has no column {unknown[0]} to group by; it has {', '.join(available) or 'none'}"
         )
-    found = {"age": _by_age(dataset, truth)}
+    found = {"age": _by_age(dataset, truth)} | {column: _by_value(column, people) for column in of_people}
     for column in available:
         values = [sample.groups.get(column, "") for sample in dataset.samples]
         if column in map(heading, asked) or (column in _USUAL_COLUMNS and len(set(values)) <= _MOST_GROUPS):

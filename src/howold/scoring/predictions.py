@@ -23,12 +23,15 @@ from howold.datasets.frames import is_frame
 from howold.datasets.label_tables import PERSON_HEADINGS, TRUE_AGE_HEADINGS, labels_of
 from howold.datasets.table import FILE_HEADINGS, KEY_HEADINGS, Columns, Row, Table, given, label_key, number, read_table
 from howold.errors import DataError
+from howold.pipeline import Check, Result
 from howold.pipeline.csv_lines import escape_cell
 from howold.pipeline.rows import AGE_COLUMNS
+from howold.records import Records
 from howold.scoring.matching import RowMatcher
 from howold.scoring.run import RUN_FILE, Decisions, Predictions, Run, load_run
+from howold.scoring.scores import Scores
 
-PredictionsLike = TableLike | Sequence[TableLike] | Mapping[str, TableLike]
+PredictionsLike = TableLike | Records | Sequence[TableLike | Records] | Mapping[str, TableLike | Records]
 """One table of predictions, several, or several by model name."""
 
 _PREDICTED = ("predicted_age", "prediction", "predicted", "pred_age", "age_pred", "age_predicted", "estimated_age")
@@ -103,11 +106,12 @@ def _named_inputs(predictions: Any) -> dict[str, TableLike]:
     if isinstance(predictions, Mapping):
         names, sources = list(map(str, predictions)), list(predictions.values())
     else:
+        predictions = _as_source(predictions)
         is_several = isinstance(predictions, Iterable) and not (isinstance(predictions, str) or is_frame(predictions))
         names, sources = [], list(predictions) if is_several else [predictions]
     if not sources:
         raise DataError("there are no predictions to score")
-    sources = [Path(source) if isinstance(source, str | os.PathLike) else source for source in sources]
+    sources = list(map(_as_source, sources))
     if not names:
         stems = [source.stem if isinstance(source, Path) else "model" for source in sources]
         for place, (stem, source) in enumerate(zip(stems, sources, strict=True), start=1):
@@ -116,6 +120,17 @@ def _named_inputs(predictions: Any) -> dict[str, TableLike]:
                 raise DataError(f"{longer} is given twice")
             names.append(stem if stems.count(stem) == 1 else longer)
     return dict(zip(names, sources, strict=True))
+
+
+def _as_source(source: Any) -> Any:
+    """Returns a path as a `Path`, and what `estimate` or `check` returned as its rows."""
+    if isinstance(source, Scores):
+        raise DataError("a report holds scores, not predictions; run bench with out=, and score that folder")
+    if isinstance(source, Records):
+        return source.to_records()
+    if isinstance(source, list) and source and all(isinstance(one, Result | Check) for one in source):
+        return [record for one in source for record in one.to_records()]
+    return Path(source) if isinstance(source, str | os.PathLike) else source
 
 
 def _read(source: TableLike) -> Table:

@@ -66,7 +66,8 @@ def score(
     """Scores tables of predicted ages, or a stored run, with 95% intervals. No model is called.
 
     Args:
-        predictions: A table (a file or a data frame) or a run's folder, a list of such, or a dict of them by name.
+        predictions: A table (a file or a data frame) or a run's folder, or what `estimate` or `check` returned; a
+            list of such; or a dict of them by name.
         truth: The labelled data. By default the labels come from the run, or else from the first table.
         out: A folder for the report. Without it, nothing is written.
         layout: The layout of `truth`, such as "utkface". By default it is detected.

@@ -27,7 +27,7 @@ _COLUMNS = {
     "file": ("before", "before_file", "before_photo", "before_image", "pre", "baseline", *FILE_HEADINGS),
     "after": ("after", "after_file", "after_photo", "after_image", "post", "follow_up"),
     "age": TRUE_AGE_HEADINGS,
-    "person": (*PERSON_HEADINGS, "patient", "patient_id", "participant", "participant_id", "id", "name"),
+    "person": (*PERSON_HEADINGS, "id", "name"),
     "group": ("group", "arm", "treatment"),
 }
 _ONE_PERSON = "All the photos are taken to show one person."
