@@ -161,7 +161,12 @@ def _from_stream(stream: IO[bytes], name: str | None, on_skip: OnSkip) -> Iterat
     if not (hasattr(stream, "seekable") and stream.seekable()):
         with suppress(Exception):  # some uploads can be rewound without saying so
             stream.seek(0)
-        stream = io.BufferedReader(_Pipe(stream))
+        try:
+            stream.read(0)
+        except TypeError:  # its `read` takes no size
+            stream = io.BytesIO(stream.read())
+        else:
+            stream = io.BufferedReader(_Pipe(stream))
     kind = archive_kind(peek(stream))
     if kind and (kind == "tar" or stream.seekable()):
         yield from archive_inputs(name or STREAM, stream, on_skip)
