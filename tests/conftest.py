@@ -15,6 +15,10 @@ import howold
 # The test files share the cores already.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+# Some tests import these libraries before howold can turn their telemetry off.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
