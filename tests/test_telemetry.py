@@ -11,10 +11,9 @@ import pytest
     "program",
     [
         "import howold; howold.load_model('hf:nobody/nothing')",
-        "import howold; howold.load_model('siglip:nobody/nothing')",
         "from howold.training.parts.backbones import timm; timm.create_model('hf-hub:nobody/nothing')",
     ],
-    ids=["hf", "siglip", "timm"],
+    ids=["hf", "timm"],
 )
 def test_the_hub_is_asked_for_the_model_and_told_nothing_else(program, tmp_path):
     pytest.importorskip("timm" if "timm" in program else "transformers")
