@@ -46,7 +46,8 @@ def test_every_format_gives_the_librarys_answer(hopper_face):
 def test_the_table_is_for_people(hopper_face):
     header, row = run("estimate", HOPPER, "--over", 18, "--level", "80%").stdout.splitlines()
     assert "80% range" in header and "over 18" in header
-    assert row.split()[:3] == ["1", f"{hopper_face.age:.0f}", "{:.0f}-{:.0f}".format(*hopper_face.interval_at(0.8))]
+    age, low, high = (round(years, 1) for years in (hopper_face.age, *hopper_face.interval_at(0.8)))  # as in a row
+    assert row.split()[:3] == ["1", f"{age:.0f}", f"{low:.0f}-{high:.0f}"]
 
 
 def test_the_false_accept_rate_moves_the_decision():
