@@ -195,6 +195,8 @@ def test_a_long_job_shows_progress_on_a_terminal_only(tmp_path):
     script = "import sys, time; from howold.progress import track as p; "
     script += "print(sum(p((time.sleep(0.1) or 1 for _ in range(14)), lambda: 14)))"
     ours, theirs = os.openpty()
+    pytest.importorskip("termios").tcsetwinsize(theirs, (24, 80))
+    os.set_blocking(ours, False)
     command = [sys.executable, "-c", script]
     assert subprocess.check_output(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}) == b"14\n"
     assert b"/14" in os.read(ours, 65536)

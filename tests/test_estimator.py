@@ -172,7 +172,7 @@ def test_estimating_loads_nothing_heavy_and_turns_telemetry_off():
     )
     telemetry_off, *modules = json.loads(subprocess.check_output([sys.executable, "-c", script, HOPPER]))
     assert telemetry_off == "1"
-    assert not {"torch", "scipy", "rich", "click", "pillow_heif", "ssl"} & set(modules)
+    assert not {"torch", "scipy", "tqdm", "click", "pillow_heif", "ssl"} & set(modules)
 
 
 def model_with(tmp_path, old, new):

@@ -6,6 +6,7 @@ import sys
 import time
 import unicodedata
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import redirect_stderr, redirect_stdout
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -37,7 +38,7 @@ def warn(text: str) -> None:
 
 
 def track(items: Iterable[Item], total: int | Callable[[], int] | None, title: str = "") -> Generator[Item, None, None]:
-    """Passes `items` on, with a progress bar once the job proves long. Short jobs never import Rich.
+    """Passes `items` on, with a progress bar once the job proves long. Short jobs never import tqdm.
 
     A `total` that is costly to count can be given as a function, which is called only if the bar is shown.
     """
@@ -50,14 +51,11 @@ def track(items: Iterable[Item], total: int | Callable[[], int] | None, title: s
 
 
 def _with_bar(items: Iterator[Item], done: int, total: int | None, title: str) -> Iterator[Item]:
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+    from tqdm.auto import tqdm
+    from tqdm.contrib import DummyTqdmFile
 
-    columns = (title, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    console = Console(stderr=True, soft_wrap=True, markup=False, emoji=False, highlight=False)
-    # Rows bound for the same terminal go through the bar, which prints them above itself.
-    with Progress(*columns, console=console, transient=True, redirect_stdout=os.isatty(1)) as bar:
-        task = bar.add_task("", total=total, completed=done)
-        for item in items:
-            yield item
-            bar.advance(task)
+    # Lines bound for the same terminal go through the bar, which prints them above itself.
+    bar = tqdm(items, title, total, initial=done, unit="", leave=False, file=sys.stderr)
+    stdout, stderr = (DummyTqdmFile(stream) if stream.isatty() else stream for stream in (sys.stdout, sys.stderr))
+    with bar, redirect_stdout(stdout), redirect_stderr(stderr):
+        yield from bar
