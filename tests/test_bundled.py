@@ -40,7 +40,7 @@ def test_fitting_never_narrows():
 def test_calibration_and_evidence_come_from_copies_of_each_photo():
     dataset = read_dataset([{"file": str(HOPPER), "age": 77, "apparent_age": 70}, {"file": str(ROCKET), "age": 3}])
     model = bundled_model()
-    (held,) = gather_evidence(model, [dataset]).sets
+    (held,) = gather_evidence([model], [dataset]).sets
     assert held.ages == [77]
     model.calibrations = {}
     assert fit_calibration(model, [dataset]).keys() == {"real", "apparent"}

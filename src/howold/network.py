@@ -19,7 +19,7 @@ from howold.errors import ModelError
 
 BUNDLED = Path(__file__).parent / "weights"
 CARD_KEY = "howold"
-FORMAT_VERSION = 2  # 2 added `preprocessing`
+FORMAT_VERSION = 2  # 2 added `preprocessing` and `encoder`
 
 GPU_PROVIDERS = {
     "cuda": "CUDAExecutionProvider",
@@ -37,11 +37,16 @@ _CALLS_ON_ONE_CORE = 3  # a program that reads one photo would gain nothing by l
 class Network:
     """Runs a file's network on RGB bytes; scaling and normalisation are part of its graph. Thread-safe."""
 
-    def __init__(self, file: Path | bytes, kind: str | None, device: str = "cpu") -> None:
-        """With no `kind`, the file may be of any kind, or a plain ONNX file, whose card is empty."""
+    def __init__(
+        self, file: Path | bytes, kind: str | None, device: str = "cpu", *, weights_folder: Path | None = None
+    ) -> None:
+        """With no `kind`, the file may be of any kind, or a plain ONNX file, whose card is empty.
+
+        `weights_folder` holds the files that the graph's weights are in, if they are not in the graph.
+        """
         self.file, self.kind, self.device = file, kind, device
         self.name = _name(file)
-        self._session = _open_session(file, device)
+        self._session = _open_session(file, device, weights_folder=weights_folder)
         text = self.metadata(CARD_KEY)
         self.card = _read_card(self.name, text, kind) if kind or text else {}
 
@@ -158,7 +163,7 @@ def _name(file: Path | bytes) -> str:
     return "the network" if isinstance(file, bytes) else str(file)
 
 
-def _open_session(file: Path | bytes, device: str, threads: int = 1) -> Any:
+def _open_session(file: Path | bytes, device: str, threads: int = 1, weights_folder: Path | None = None) -> Any:
     runtime = _onnxruntime()
     provider = choose_provider(device, runtime.get_available_providers())
     if provider == GPU_PROVIDERS["cuda"]:
@@ -168,6 +173,10 @@ def _open_session(file: Path | bytes, device: str, threads: int = 1) -> Any:
     # Idle threads that spin any longer slow down a busy machine.
     options.add_session_config_entry("session.intra_op.spin_duration_us", "10")
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Without this, int8 products overflow on x86 processors that lack VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    if weights_folder:
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(weights_folder))
     options.add_free_dimension_override_by_name("batch", 1)  # known shapes let it fuse more
     options.log_severity_level = 3
     try:

@@ -15,7 +15,7 @@ from howold.faces import BundledDetector, Framing
 from howold.media import open_picture
 from howold.parallel import map_in_order
 from howold.training.data.cache import Cache
-from howold.training.data.faces import FaceDataset, FaceLoader, LabelledFace
+from howold.training.data.faces import FaceLoader, LabelledFace
 from howold.training.loop import VAL_GROUPS
 from howold.training.parts import losses, targets
 from howold.training.parts.records import Labels
@@ -67,9 +67,9 @@ def sampling_weights(sizes: Sequence[int], of_sets: Sequence[float], ages: Tenso
     return weights * torch.where((ages >= 5) & (ages <= 19), young, 1)
 
 
-def val_error(dataset: FaceDataset, rows: Tensor, ages: Tensor, logits_of: Callable[[Tensor], Tensor]) -> list[float]:
+def val_error(rows: Tensor, ages: Tensor, logits_of: Callable[[Tensor], Tensor]) -> list[float]:
     """Returns the mean error of real ages on those rows, split into the terms that `loop.fit` takes."""
-    logits = torch.cat([logits_of(dataset.pixels(batch, VIEW))[:, 0] for batch in rows.split(16)])
+    logits = torch.cat([logits_of(batch)[:, 0] for batch in rows.split(32)])
     errors = (targets.median(logits.float().softmax(1)).cpu() - ages[rows]).abs() / len(rows)
     return [float(term.sum()) for term in errors.chunk(VAL_GROUPS)]
 

@@ -15,7 +15,7 @@ from howold.datasets import DataSet
 from howold.datasets.predict import Portrait
 from howold.faces import BundledDetector, detail
 from howold.media import Picture, open_picture
-from howold.models import OnnxModel
+from howold.models import Model
 from tools.weights.copies import predict_copies
 
 _BAND_CENTRES = [1.0, 7.5, 16.0, 24.5, 34.5, 44.5, 54.5, 64.5, 74.5]
@@ -25,7 +25,7 @@ _FEWEST_IN_BAND = 50
 OTHER_SOURCES_MARGIN = 1.15
 
 
-def fit_calibration(model: OnnxModel, datasets: Sequence[DataSet]) -> dict[str, Calibration]:
+def fit_calibration(model: Model, datasets: Sequence[DataSet]) -> dict[str, Calibration]:
     """Fits both kinds of age to an uncalibrated model's answers for each photo: as it is, shrunk, and blurred."""
 
     def copies(photo: Portrait, seed: int) -> list[Picture]:
@@ -33,7 +33,7 @@ def fit_calibration(model: OnnxModel, datasets: Sequence[DataSet]) -> dict[str, 
         return [picture, *_degraded(picture.whole(), face.size, np.random.default_rng(seed))] if face else []
 
     readings: dict[str, list[tuple[Distribution, float, float]]] = {kind: [] for kind in TARGETS}
-    for portrait, prediction in chain.from_iterable(predict_copies(model, datasets, BundledDetector(), copies)):
+    for portrait, prediction in chain.from_iterable(predict_copies([model], datasets, BundledDetector(), copies)):
         if prediction.answer and (crop := portrait.crop(model.view)):
             for kind in TARGETS:
                 estimate, label = prediction.answer.estimate(kind), prediction.sample.label(kind)

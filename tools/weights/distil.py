@@ -1,121 +1,110 @@
-"""The first stage of the bundled age network: fine-tune a large teacher, and distil it into a small student."""
+"""The default network: it learns from `accurate`, and to give one face one age however the photo was taken."""
 
-from pathlib import Path
+from collections.abc import Mapping
+from functools import partial
 
-import timm
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cosine_similarity, interpolate, layer_norm
 
 from howold.ages import AGE_COUNT
 from howold.models.backend import digest
+from howold.progress import track
 from howold.training import loop
 from howold.training.accelerator import autocast, create_accelerator
-from howold.training.data.augment import augment
-from howold.training.data.cache import Cache
-from howold.training.data.faces import FaceDataset
-from howold.training.parts.backbones import load_backbone
-from howold.training.parts.mobilenet import ARCHITECTURE
-from tools.weights.age_data import (
-    VAL_SETS,
-    VIEW,
-    distillation_loss,
-    faces_of,
-    label_loss,
-    sampling_weights,
-    unlabelled_faces,
-    val_error,
-)
-from tools.weights.checkpoint import in_steps, save_weights
+from howold.training.data.augment import augment, random_affine
+from howold.training.parts import targets
+from howold.training.parts.mobilenet import folded_mobilenet
+from tools.weights.age_data import VIEW, distillation_loss, label_loss, val_error
+from tools.weights.corpus import ALL_AGES, FAIRFACE, Corpus
+from tools.weights.damage import random_damage
 from tools.weights.networks import AgeNet
+from tools.weights.pruning import prune
 
-_SMALLER_SIDE = 160
-# How often a face of each set is drawn, for the teacher and for the student.
-TRAINING_SETS = {"utkface/train": (1, 1), "appa-real/train.csv": (2.2, 3.2), "fairface/train.csv": (0.55, 0.55)}
-_UNLABELLED_WEIGHTS, _YOUNG_WEIGHT = (0, 1.6), 1.5
-_LAYER_DECAY = 0.8
+_YOUNG_WEIGHT, _BOOST_FROM, _BOOST_YEARS = 2, 40, 30
+_LABEL_WEIGHT, _CONSISTENCY_WEIGHT, _PRIOR_RATE = 0.5, 1.5, 1e-2
+_PRUNING_BATCHES, _PRUNED_STAGES = 50, slice(3, -1)  # the earlier ones are too narrow to spare channels
 
 
 def distil(
-    data: Path,
-    out: Path,
-    teacher: str,
-    steps: tuple[int, int],
-    batch: int,
-    limit: int | None,
-    cache: Cache,
-) -> None:
-    parts = [*(faces_of(data / name, limit, cache) for name in TRAINING_SETS), unlabelled_faces(data, limit)]
-    val = [face for name in VAL_SETS for face in faces_of(data / name, limit, cache)]
-    device = (accelerator := create_accelerator()).device
-    dataset, sizes = FaceDataset([face for part in (*parts, val) for face in part], cache, device), [*map(len, parts)]
-    real, apparent, val_rows = (
-        dataset.labels("real"),
-        dataset.labels("apparent"),
-        torch.arange(sum(sizes), len(dataset)),
-    )
-    teacher_weights, student_weights = (
-        sampling_weights(sizes, of_parts, real.age[: sum(sizes)], _YOUNG_WEIGHT)
-        for of_parts in zip(*TRAINING_SETS.values(), _UNLABELLED_WEIGHTS, strict=True)
-    )
+    corpus: Corpus,
+    head_logits: Tensor,
+    start: Mapping[str, Tensor],
+    schedule: loop.Schedule,
+    *,
+    pruned: float = 0,
+    frozen_stages: int = 0,
+) -> nn.Module:
+    """Fine-tunes the network `start`. Its teacher is the geometric mean of `accurate`'s head and of `start` itself.
 
-    torch.manual_seed(0)
-    encoder = load_backbone(teacher, VIEW.side).to(device)
-    encoder_head = nn.Linear(encoder.width, 2 * AGE_COUNT).to(device)
-    student = AgeNet(timm.create_model(f"{ARCHITECTURE}.ra_in1k", pretrained=True, num_classes=2 * AGE_COUNT))
-    student.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    projection = nn.Linear(student.backbone.classifier.in_features, encoder.width).to(device)
+    Args:
+        head_logits: The head's answer for each face of the corpus.
+        pruned: The share of the later blocks' multiply-adds to remove first.
+        frozen_stages: How many of the first stages stay as they are. Their backward pass is the slowest on a CPU.
+    """
+    dataset, accelerator = corpus.dataset, create_accelerator()
+    real, apparent, device = dataset.labels("real"), dataset.labels("apparent"), accelerator.device
+    student = AgeNet(folded_mobilenet(start)).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def supervised_loss(logits: Tensor, rows: Tensor) -> Tensor:
-        return label_loss(logits, real.rows(rows), apparent.rows(rows))
-
-    def run_teacher(pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def logits_of(pixels: Tensor) -> Tensor:
         with autocast(accelerator):
-            features = encoder(pixels).features
-        return encoder_head(features).unflatten(1, (2, AGE_COUNT)), features
+            return student.logits_and_features(pixels.contiguous(memory_format=torch.channels_last))[0].float()
 
-    def student_loss(rows: Tensor, progress: float) -> Tensor:
-        pixels, blended = augment(dataset.pixels(rows, VIEW)), len(rows) // 4
-        pixels[:blended] = pixels[:blended].lerp(
-            pixels.flip(0)[:blended], torch.rand(blended, 1, 1, 1, device=device) / 2
-        )
-        with torch.no_grad():
-            teacher_logits, teacher_features = run_teacher(pixels)
-        if torch.rand(()) < 0.5:
-            pixels = interpolate(pixels, _SMALLER_SIDE, mode="bilinear", antialias=True)
-        with autocast(accelerator):
-            logits, features = student.logits_and_features(pixels)
-        similarity = cosine_similarity(
-            projection(features.float()), layer_norm(teacher_features, [encoder.width])
-        ).mean()
-        return (
-            distillation_loss(logits, teacher_logits)
-            + 3 * (1 - similarity)
-            + 0.25 * supervised_loss(logits[blended:], rows[blended:])
-        )
+    @torch.no_grad()
+    def mirror_averaged(rows: Tensor) -> Tensor:
+        pixels = dataset.pixels(rows, VIEW)
+        return (logits_of(pixels).log_softmax(2) + logits_of(pixels.flip(3)).log_softmax(2)) / 2
 
-    layers = next((m for m in encoder.modules() if isinstance(m, nn.ModuleList)), nn.ModuleList())
-    rates = {encoder: _LAYER_DECAY ** len(layers)} | {
-        layer: _LAYER_DECAY**n for n, layer in enumerate(reversed(layers))
-    }
-    run = digest([teacher, steps, batch, [face.key for face in dataset.faces]])[:16]
-    loop.fit(
-        nn.ModuleList([encoder, encoder_head]),
-        lambda rows, progress: supervised_loss(run_teacher(augment(dataset.pixels(rows, VIEW)))[0], rows),
-        lambda: val_error(dataset, val_rows, real.age, lambda pixels: run_teacher(pixels)[0]),
-        teacher_weights,
-        in_steps(steps[0], batch // 2, 1e-4),
-        "teacher",
-        rate_factors={**rates, encoder_head: 10},
-        checkpoint=cache.folder / f"teacher-{run}.pt",
+    run = digest([[face.key for face in dataset.faces], float(sum(map(torch.sum, start.values())))])[:16]
+    if not (stored := dataset.cache.folder / f"start-{run}.pt").exists():
+        batches = torch.arange(len(dataset)).split(schedule.batch_size)
+        torch.save(torch.cat([mirror_averaged(rows) for rows in track(batches, len(batches), "Teacher")]), stored)
+    teacher = torch.load(stored, device)
+    taught = ~corpus.is_from(FAIRFACE)  # its bands serve instead, which spares computing its features
+    teacher[taught] = (teacher[taught] + head_logits[taught].log_softmax(2)) / 2
+
+    ages = torch.where(real.age.isnan(), targets.median(teacher[:, 0].softmax(1)).cpu(), real.age)
+    weights = corpus.weights(lambda part: part.student_weight) * torch.where(
+        (ages >= 5) & (ages < 20), _YOUNG_WEIGHT, 1
     )
+    weights *= ((ages.clamp(_BOOST_FROM, targets.OLDEST) - _BOOST_FROM) / _BOOST_YEARS).exp()
+
+    if pruned:
+        _prune(student, corpus, torch.multinomial(weights, _PRUNING_BATCHES * schedule.batch_size, True), pruned)
+    if frozen_stages:
+        nn.ModuleList([student.backbone.conv_stem, student.backbone.blocks[:frozen_stages]]).requires_grad_(False)
+    # This absorbs the age prior of All-Age-Faces and is then discarded, so that the network does not learn that prior.
+    set_prior = nn.Embedding(2, AGE_COUNT, padding_idx=0, _weight=torch.zeros(2, AGE_COUNT)).to(device)
+    has_own_prior = corpus.is_from(ALL_AGES).long().to(device)
+
+    def loss(rows: Tensor, progress: float) -> Tensor:
+        # Each face is seen twice, each time mirrored or not: as it is, and damaged.
+        pixels, twice = dataset.pixels(rows, VIEW), rows.repeat(2)
+        logits = logits_of(torch.cat([random_affine(pixels), random_damage(random_affine(pixels))]))
+        clean, damaged = targets.mean(logits.softmax(2).flatten(0, 1)).chunk(2)
+        inconsistency = ((clean - damaged).abs() / (1 + 0.06 * clean.detach())).mean()
+        with_prior = logits + set_prior(has_own_prior[twice])[:, None]
+        supervised = label_loss(with_prior, real.rows(twice), apparent.rows(twice))
+        imitation = distillation_loss(logits, teacher[twice])
+        return imitation + _LABEL_WEIGHT * supervised + _CONSISTENCY_WEIGHT * inconsistency / 2
+
     loop.fit(
-        nn.ModuleList([student, projection]),
-        student_loss,
-        lambda: val_error(dataset, val_rows, real.age, lambda pixels: student.logits_and_features(pixels)[0]),
-        student_weights,
-        in_steps(steps[1], batch, 2e-3 * (batch / 512) ** 0.5),
-        "student",
-        checkpoint=cache.folder / f"student-{run}.pt",
+        nn.ModuleList([student, set_prior]),
+        loss,
+        lambda: val_error(corpus.val_rows, real.age, lambda rows: logits_of(dataset.pixels(rows, VIEW))),
+        weights,
+        schedule,
+        "distilling",
+        rate_factors={set_prior: _PRIOR_RATE / schedule.learning_rate},
+        checkpoint=dataset.cache.folder / f"student-{digest([run, repr(schedule), pruned, frozen_stages])[:16]}.pt",
     )
-    save_weights(student.backbone, out)
+    return student.backbone
+
+
+def _prune(student: AgeNet, corpus: Corpus, rows: Tensor, share: float) -> None:
+    def relative_ages(rows: Tensor) -> Tensor:
+        ages = targets.mean(student(augment(corpus.dataset.pixels(rows, VIEW)))[:, 0])
+        return ages / targets.real_tolerance(ages.detach())
+
+    blocks = [block for stage in student.backbone.blocks[_PRUNED_STAGES] for block in stage]
+    prune(blocks, (partial(relative_ages, batch) for batch in rows.chunk(_PRUNING_BATCHES)), share)
+    student.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

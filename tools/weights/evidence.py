@@ -15,12 +15,14 @@ from howold.media import Picture
 from howold.models import Model
 from tools.weights.copies import predict_copies
 
-EVIDENCE_SETS = ("utkface/val", "appa-real/val.csv", "all-age-faces/val.csv")
 _CLOSE_UP = Framing(side=224, margin=0.85)
 
 
-def gather_evidence(model: Model, datasets: Sequence[DataSet]) -> Evidence:
-    """Held-out photos from a model's own sources flatter it, so each person counts at the worst of several copies."""
+def gather_evidence(models: Sequence[Model], datasets: Sequence[DataSet]) -> Evidence:
+    """Held-out photos from a model's own sources flatter it, so each person counts at the worst of several copies.
+
+    With several `models`, any of which may decide a check, each counts at the worst of those too.
+    """
     detector = BundledDetector()
 
     def copies(photo: Portrait, _: int) -> Iterable[Picture]:
@@ -28,10 +30,8 @@ def gather_evidence(model: Model, datasets: Sequence[DataSet]) -> Evidence:
         return _copies(photo.picture(), faces[0]) if len(faces) == 1 else ()  # or the label may be another face's
 
     held = HeldOut("UTKFace, APPA-REAL and All-Age-Faces val, each photo at the worst of seven copies")
-    for results in predict_copies(model, datasets, detector, copies):
-        estimates = [
-            p.answer.uncorrected for _, p in results if p.answer and p.answer.uncorrected and not p.quality_issue
-        ]
+    for results in predict_copies(models, datasets, detector, copies):
+        estimates = [p.answer.uncorrected for _, p in results if p.answer and not p.quality_issue]
         if estimates and (age := results[0][1].sample.age) is not None:
             lows, highs = zip(*map(bounds, estimates), strict=True)
             held.add(len(held.people), age, max(lows), min(highs))

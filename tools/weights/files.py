@@ -1,97 +1,95 @@
-"""Builds the two bundled model files from their checkpoints."""
+"""Writes the shipped model files, with their calibration, their evidence and the fingerprints of their training."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import onnx
+from PIL import Image
 from safetensors.torch import load_file
+from torch import Tensor
 
-from howold.datasets import read_dataset
-from howold.media import open_picture
-from howold.media.fingerprints import Fingerprints, fingerprint
-from howold.models import OnnxModel
+from howold.ages import Answer, Calibration
+from howold.datasets import DataSet, Sample, read_dataset
+from howold.datasets.sampling import sampled
+from howold.media.fingerprints import Fingerprints
+from howold.models import Model, OnnxModel
+from howold.models.cascade import Cascade
+from howold.models.encoder import SIGLIP, Encoder
 from howold.network import Network
-from howold.parallel import map_in_order
 from howold.training import export
-from howold.training.parts.mobilenet import ARCHITECTURE, folded_mobilenet
-from tools.weights.age_data import VAL_SETS, VIEW
+from howold.training.parts.mobilenet import folded_mobilenet
+from tools.weights import age_data, cards, corpus, siglip
 from tools.weights.calibration import fit_calibration
 from tools.weights.checkpoint import sha256
-from tools.weights.distil import TRAINING_SETS
-from tools.weights.evidence import EVIDENCE_SETS, gather_evidence
+from tools.weights.evidence import gather_evidence
 from tools.weights.networks import STRIDES, AgeNet, FaceNet
-from tools.weights.refine import NEW_SET
 
-_TERMS = "non-commercial research only, because of the training data."
-
-DETECTOR_CARD: dict[str, Any] = {
-    "kind": "detector",
-    "description": "Faces of 8 to 250 px at the input, with five landmarks.",
-    "terms": _TERMS,
-    "input": {"pixels": export.PIXELS, "multiple_of": max(STRIDES)},
-    "output": "[batch, 16, cells]: score; left, top, right, bottom and five (x, y) landmarks in pixels; hidden share",
-    "provenance": {
-        "method": "trained from scratch, then tuned on covered, turned and dark faces; landmarks model-labelled",
-        "data": [
-            "WIDER FACE validation scenes, less 386 held out",
-            "1,582 WIDER FACE training scenes",
-            "2,000 MAFA scenes",
-            "UTKFace, APPA-REAL and FairFace train",
-            "ImageNet pictures with no face",
-            "cats and dogs, from Kaggle",
-        ],
-    },
-}
-AGE_CARD: dict[str, Any] = {
-    "kind": "age",
-    "description": "Real and apparent age, calibrated (MobileNetV3).",
-    "terms": _TERMS,
-    "input": {"pixels": export.PIXELS, "side": VIEW.side, "margin": VIEW.margin},
-    "output": "[batch, 2, 101]: the probability of each real age, then of each apparent age; `features` too",
-    "calibration": None,
-    "provenance": {
-        "method": f"timm/{ARCHITECTURE}.ra_in1k distilled from SigLIP 2 tuned on age",
-        "data": ["UTKFace train", "APPA-REAL train", "FairFace train", "WIDER FACE, unlabelled"],
-        "calibrated_on": ["UTKFace val", "APPA-REAL val"],
-    },
-}
+_CASCADE = {"weights": [1, 1], "widening": 1.2, "calibration": None, "evidence": []}
+_CASCADE_CALIBRATION_PHOTOS = 600
 
 
-def write_detector(checkpoint: Path, out: Path) -> None:
-    detector = FaceNet()
-    detector.load_state_dict(load_file(checkpoint))
-    export.save(export.to_onnx(detector, max(STRIDES), any_multiple=True), _signed(DETECTOR_CARD, checkpoint), out)
+@dataclass(frozen=True)
+class Writer:
+    data: Path
+    out: Path
+    limit: int | None = None
+    """The most pictures to take from each set, for a short run."""
+
+    def detector(self, checkpoint: Path) -> None:
+        (detector := FaceNet()).load_state_dict(load_file(checkpoint))
+        provenance = cards.DETECTOR["provenance"] | {"checkpoint_sha256": sha256(checkpoint)}
+        graph = export.to_onnx(detector, max(STRIDES), any_multiple=True)
+        export.save(graph, cards.DETECTOR | {"provenance": provenance}, self.out / "detector.onnx")
+
+    def encoder(self) -> None:
+        export.save(siglip.encoder(), cards.ENCODER, self.out / f"{SIGLIP}.onnx")
+
+    def default(self, graph: onnx.ModelProto, trained_on: Fingerprints | None) -> None:
+        model = OnnxModel(Network(export.serialize(graph, cards.DEFAULT), "age"))
+        model.calibrations = fit_calibration(model, self._read(age_data.VAL_SETS))
+        evidence = gather_evidence([model], self._read(corpus.VAL_SETS))
+        card = cards.DEFAULT | {"calibration": _as_card(model.calibrations), "evidence": evidence.as_card()}
+        export.save(graph, card, self.out / "age.onnx", trained_on)
+
+    def accurate(self, graph: onnx.ModelProto, features: Encoder) -> None:
+        """Its calibration and evidence are those of its pair with the default network, which must be written first."""
+        head = OnnxModel(Network(export.serialize(graph, cards.ACCURATE | {"cascade": _CASCADE}), "age"))
+        head.encoder = features
+        model = Cascade(OnnxModel(Network(self.out / "age.onnx", "age")), head)
+        some = [sampled(dataset, _CASCADE_CALIBRATION_PHOTOS, 0) for dataset in self._read(age_data.VAL_SETS)]
+        model.calibrations = fit_calibration(model, some)
+        people = [corpus.capped(dataset, _most_as_evidence) for dataset in self._read(corpus.VAL_SETS)]
+        evidence = gather_evidence([model, _FastStage(model)], people)
+        fitted = {"calibration": _as_card(model.calibrations), "evidence": evidence.as_card()}
+        export.save(graph, cards.ACCURATE | {"cascade": _CASCADE | fitted}, self.out / "accurate.onnx")
+
+    def open(self, graph: onnx.ModelProto, trained_on: Fingerprints) -> None:
+        export.save(graph, cards.OPEN, self.out / "open.onnx", trained_on)
+
+    def _read(self, names: Sequence[str]) -> list[DataSet]:
+        datasets = [read_dataset(self.data / name) for name in names]
+        return [sampled(dataset, self.limit, 0) for dataset in datasets] if self.limit else datasets
 
 
-def write_age(checkpoint: Path, data: Path, out: Path) -> None:
-    state, card = load_file(checkpoint), _signed(AGE_CARD, checkpoint)
-    sets = [*TRAINING_SETS]
-    if "bn1.weight" not in state:  # only `refine` writes one with no batch normalisation
-        sets.append(NEW_SET)
-        card["provenance"]["method"] += ", then pruned and refined"
-        card["provenance"]["data"] = [*card["provenance"]["data"], "All-Age-Faces train"]
-    trained_on = [read_dataset(data / name) for name in sets]
-    paths = (dataset.source(sample) for dataset in trained_on for sample in dataset.samples)
-    fingerprints = Fingerprints(map_in_order(lambda path: fingerprint(open_picture(path)), paths))
-
-    graph = export.to_onnx(AgeNet(folded_mobilenet(state)), VIEW.side)
+def default_graph(weights: Mapping[str, Tensor]) -> onnx.ModelProto:
+    graph = export.to_onnx(AgeNet(folded_mobilenet(weights)), age_data.VIEW.side)
     export.expose_features(graph)
-    with TemporaryDirectory() as scratch:
-        export.save(graph, card, uncalibrated := Path(scratch, "age.onnx"), fingerprints)
-        recalibrate(uncalibrated, data, out)
+    return graph
 
 
-def recalibrate(source: Path, data: Path, out: Path) -> None:
-    """Writes that age model with a new calibration and new evidence. Both depend on the package's detector."""
-    model = OnnxModel(Network(source, "age"))
-    model.calibrations = {}  # the new ones are fitted to its raw answers
-    model.calibrations = fit_calibration(model, [read_dataset(data / name) for name in VAL_SETS])
-    evidence = gather_evidence(model, [read_dataset(data / name) for name in EVIDENCE_SETS])
-    calibrations = {kind: calibration.as_card() for kind, calibration in model.calibrations.items()}
-    card = model.card | {"calibration": calibrations, "evidence": evidence.as_card()}
-    export.save(onnx.load(source), card, out, model.training_pictures())
+class _FastStage(Model):
+    def __init__(self, cascade: Cascade) -> None:
+        self._cascade, self.view = cascade, cascade.view
+
+    def answer(self, crop: Image.Image) -> Answer:
+        return self._cascade.fast_answer(crop)
 
 
-def _signed(card: dict[str, Any], checkpoint: Path) -> dict[str, Any]:
-    return card | {"provenance": card["provenance"] | {"checkpoint_sha256": sha256(checkpoint)}}
+def _most_as_evidence(sample: Sample) -> int:
+    """Everyone near the common limits, and at other ages just enough people for a rate of 1%, to save time."""
+    return 1000 if 8 <= sample.any_age <= 20 else 9
+
+
+def _as_card(calibrations: Mapping[str, Calibration]) -> dict[str, object]:
+    return {kind: calibration.as_card() for kind, calibration in calibrations.items()}

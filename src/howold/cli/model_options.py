@@ -10,7 +10,7 @@ from howold.cli.sections import SectionOption
 from howold.models import DEFAULT, Settings
 from howold.network import DEVICES
 
-MODEL_HELP = "Model to use: default, a model file, or BACKEND:NAME as `howold models` lists them."
+MODEL_HELP = "Model to use: default, accurate, open, a model file, or BACKEND:NAME as `howold models` lists them."
 PROMPT_HELP = "Prompt for a language model: a built-in prompt's name, @FILE, or the text itself."
 
 _any_model = partial(click.option, cls=SectionOption, section="Model options")

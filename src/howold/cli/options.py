@@ -11,7 +11,9 @@ from howold.ages.shares import read_share
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 detector_option = click.option(
-    "--detector", metavar="FILE", help="Find faces with this YuNet ONNX file instead of the bundled detector."
+    "--detector",
+    metavar="FILE",
+    help="Find faces with this YuNet ONNX file, or with yunet to download one, instead of the model's own detector.",
 )
 layout_option = click.option(
     "--layout",

@@ -18,6 +18,7 @@ from howold.media.formats import OnSkip, ignore_skip
 from howold.media.inputs import Inputs
 from howold.models import DEFAULT, Settings
 from howold.models.registry import open_model
+from howold.models.shipped import SHIPPED
 from howold.pipeline.identity import describe_options
 from howold.pipeline.rows import Layout, Row
 
@@ -110,12 +111,12 @@ def _for_workers(options: dict[str, Any]) -> dict[str, Any]:
     if options.get("store"):
         raise HowoldError("--store is one machine's file, so it cannot go with --ray; finished parts are kept anyway")
     settings = {field.name: options[field.name] for field in fields(Settings) if field.name in options}
-    if open_model(model, replace(Settings(**settings), device=None)).is_paid:  # the driver need not have the GPU
+    if open_model(model, replace(Settings.of(settings), device=None)).is_paid:  # the driver need not have the GPU
         raise HowoldError(
             f"{model} may cost money, and on a cluster neither --max-cost nor --rate would hold, and a lost "
             "worker's calls would be paid twice; run it without --ray, and raise --concurrency for speed"
         )
-    named = {name: options.get(name) for name in ("model", "detector") if options.get(name) != DEFAULT}
+    named = {name: options.get(name) for name in ("model", "detector") if options.get(name) not in (*SHIPPED, "yunet")}
     paths = {name: Path(value) for name, value in named.items() if isinstance(value, str | os.PathLike)}
     return options | {"model": model} | {name: str(path.absolute()) for name, path in paths.items() if path.is_file()}
 

@@ -11,7 +11,7 @@ from PIL import Image
 from howold.ages import Answer, Status
 from howold.datasets.dataset import DataSet, Sample
 from howold.errors import PictureError
-from howold.faces import DetectorLike, FaceFinder, FaceLocation, Framing, load_detector, main_face, quality_issue
+from howold.faces import DetectorLike, FaceFinder, FaceLocation, Framing, main_face, quality_issue
 from howold.faces.align import WHOLE_PICTURE_SIDE
 from howold.media import Picture, open_picture
 from howold.media.degrade import Degradation
@@ -117,7 +117,7 @@ def predict(
     Args:
         model: Anything that `load_model` takes. If its view is `WHOLE`, it is asked even where no face is found.
         dataset: The labelled pictures.
-        detector: What finds the faces. By default, the bundled detector.
+        detector: What finds the faces. By default, the model's own detector.
         exclude: Pictures that the model is not asked about, such as those that it was trained on.
 
     Yields:
@@ -127,7 +127,7 @@ def predict(
         StoppedError: if the model can answer no more, as when the spending cap is reached.
     """
     model = as_model(model)
-    finder = load_detector(detector, device=model.detector_device)
+    finder = model.load_detector(detector)
     requests = ((model, Portrait(dataset, sample, finder)) for sample in dataset.samples)
     with closing(predict_each(model, requests, exclude=exclude)) as predictions:
         yield from track(predictions, len(dataset.samples), "Predicting")

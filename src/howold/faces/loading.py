@@ -24,7 +24,8 @@ def load_detector(
 
     Args:
         detector: The path of a YuNet ONNX file or a howold detector file, an object with a `detect` method, or a
-            function from a PIL image to boxes. None and "default" are the bundled detector.
+            function from a PIL image to boxes. None and "default" are the bundled detector, and "yunet" is
+            OpenCV Zoo's YuNet, which is downloaded once.
         min_score: The lowest confidence that counts as a face. By default 0.6, or what a loaded detector has.
         thorough: Also search for faces that are small for their picture, or unclear.
         device: Where an ONNX file runs.
@@ -45,6 +46,8 @@ def load_detector(
 def _open(detector: DetectorLike, device: str) -> FaceFinder:
     if detector is None or (isinstance(detector, str) and detector == "default"):
         return BundledDetector(device=device)
+    if isinstance(detector, str) and detector == "yunet":
+        return _open_file(_fetch_yunet(), device)
     if isinstance(detector, FaceFinder):
         return copy(detector)  # shares the weights, but not the settings
     if isinstance(detector, str | os.PathLike):
@@ -54,6 +57,15 @@ def _open(detector: DetectorLike, device: str) -> FaceFinder:
     if not (callable(detector) or hasattr(detector, "detect")):
         raise ModelError(f"a detector is a path, a function or has a detect method, not {type(detector).__name__}")
     return CustomDetector(detector)
+
+
+def _fetch_yunet() -> Path:
+    from howold import hub
+
+    try:
+        return hub.fetch(hub.YUNET)
+    except ModelError as error:
+        raise ModelError(f"{error}; or name the file once, with -m open --detector FILE") from error
 
 
 def _open_file(path: Path, device: str) -> FaceFinder:

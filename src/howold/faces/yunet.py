@@ -1,4 +1,4 @@
-"""YuNet, the face detector of OpenCV's model zoo, run by ONNX Runtime from a file that the user supplies."""
+"""YuNet, the face detector of OpenCV's model zoo, run by ONNX Runtime."""
 
 import math
 from collections.abc import Iterator
@@ -53,6 +53,10 @@ class YuNet(FaceFinder):
             )
         self._network, self._is_fixed = network, all(isinstance(side, int) for side in shape[2:])
         self._input_size = (shape[3], shape[2]) if self._is_fixed else (_GROUP_SIDE + 2 * _BORDER,) * 2
+
+    @property
+    def terms(self) -> str:
+        return "those of its file. OpenCV Zoo publishes YuNet under the MIT licence."
 
     def search(self, picture: Picture, workers: int | None = 1) -> Findings:
         long_side = max(picture.width, picture.height)

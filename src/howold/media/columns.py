@@ -21,4 +21,5 @@ def as_key(value: object) -> Key:
     """Returns a whole number as it is, and any other key as text."""
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    return int(value) if isinstance(value, Integral) else str(value)
+    is_whole = isinstance(value, float) and value.is_integer()  # pandas makes floats of a column that has a null
+    return int(value) if isinstance(value, Integral) or is_whole else str(value)  # type: ignore[call-overload]

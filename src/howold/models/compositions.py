@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from howold.models.wrapper import Wrapper
 
 
-class _Composition(Model):
+class Composition(Model):
+    """A model that takes its terms, its cost and its detector from its members."""
+
     def __init__(self, members: Iterable["ModelLike"]) -> None:
         from howold.models.registry import as_model
 
@@ -30,6 +32,7 @@ class _Composition(Model):
         self.terms = " And ".join(dict.fromkeys(member.terms for member in self.members))
         self.concurrency = min(filter(None, (member.concurrency for member in self.members)), default=None)
         self.detector_device = self.members[0].detector_device
+        self.detector = next((member.detector for member in self.members if member.detector != "default"), "default")
         self.is_paid = any(member.is_paid for member in self.members)
         self.exposure_known = all(member.exposure_known for member in self.members)
 
@@ -39,7 +42,7 @@ class _Composition(Model):
         return Wrapper(kind, terms=self.terms, options=options, members=[m.as_wrapper() for m in self.members])
 
 
-class Calibrated(_Composition):
+class Calibrated(Composition):
     """A model whose bias and intervals were fitted to labelled photos. `howold.calibrate` makes one.
 
     Args:
@@ -90,7 +93,7 @@ class Calibrated(_Composition):
         )
 
 
-class Ensemble(_Composition):
+class Ensemble(Composition):
     """Several models as one: the geometric mean of their distributions, or the mean of their ages if any gives a point.
 
     If a member gives no age for a face, neither does the ensemble. It decides no age check until it is calibrated.
@@ -120,7 +123,7 @@ class Ensemble(_Composition):
         return self._wrapper("ensemble", weights=self.weights)
 
 
-class ViewAverage(_Composition):
+class ViewAverage(Composition):
     """One model's mean answer for several views of a face, which is steadier than its answer for any one of them.
 
     If it gives no age for one view, it gives none at all. It decides no age check until it is calibrated.

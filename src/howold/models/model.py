@@ -4,14 +4,14 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
 from howold.ages import Answer
 from howold.ages.evidence import NO_EVIDENCE
 from howold.errors import ModelError
-from howold.faces import ALIGNED, Framing
+from howold.faces import ALIGNED, DetectorLike, FaceFinder, Framing, load_detector
 from howold.media.fingerprints import Fingerprints
 
 if TYPE_CHECKING:
@@ -30,6 +30,8 @@ class Model(ABC):
     """How it wants a face framed: `howold.faces.ALIGNED`, `LOOSE`, `WHOLE`, or any other `Framing`."""
     concurrency: int | None = None
     """How many faces to show it at once; None for one on each core."""
+    detector = "default"
+    """What finds its faces unless a job names a detector: the bundled "default", or "yunet"."""
     detector_device = "cpu"
     """The device on which a job runs the face detector alongside this model."""
     is_paid = False
@@ -67,6 +69,18 @@ class Model(ABC):
         """Makes the calls that are waiting for their turn give up."""
         for member in self.members:
             member.interrupt()
+
+    def for_check(self, limit: float, false_accept_rate: float) -> "Model":
+        """Returns the model to ask in one age check. A slow model can let a faster one decide the clear faces."""
+        return self
+
+    def load_detector(self, detector: DetectorLike = None, **options: Any) -> FaceFinder:
+        """Loads that detector, or else the one that goes with this model. Takes the options of `load_detector`."""
+        if self.detector == "yunet" and isinstance(detector, str | os.PathLike):
+            from howold import hub
+
+            hub.remember(hub.YUNET, Path(detector))
+        return load_detector(self.detector if detector is None else detector, device=self.detector_device, **options)
 
     def walk(self) -> Iterator["Model"]:
         """Yields this model, and every model inside it."""

@@ -12,9 +12,10 @@ from howold.ages.calibration import apply_calibrations
 from howold.faces import Framing, detail
 from howold.media.fingerprints import Fingerprints
 from howold.models.model import Model
-from howold.network import Network, bundled
+from howold.network import BUNDLED, Network, bundled
 
 if TYPE_CHECKING:
+    from howold.models.encoder import Encoder
     from howold.models.wrapper import Wrapper
 
 FINGERPRINTS_KEY = "howold.fingerprints"
@@ -42,17 +43,27 @@ class NetworkModel(Model):
 
 
 class OnnxModel(NetworkModel):
-    """A howold ONNX file. It maps RGB bytes to an age or 101 probabilities, for each kind of age in its card."""
+    """A howold ONNX file, which gives an age or 101 probabilities for each kind of age in its card.
+
+    It takes RGB bytes or, if its card names an `encoder`, that encoder's features.
+    """
 
     def __init__(self, network: Network) -> None:
         super().__init__(network, card := network.card)
         self.view = Framing(card["input"]["side"], card["input"]["margin"])
+        self.detector = "yunet" if card.get("detector") == "yunet" else "default"
         self._kinds: list[str] = card.get("ages", TARGETS)
-        self.calibrations = {
-            kind: Calibration(**{"corrected": [], "smooth": True} | fields)
-            for kind, fields in (card["calibration"] or {}).items()
-        }
+        self.calibrations = read_calibrations(card["calibration"])
         """The calibrations that training stored. A user's calibration is applied after them."""
+        self.encoder: Encoder | None = None
+        if "encoder" in card:
+            from howold.models.encoder import shared_encoder
+
+            self.encoder = shared_encoder(card["encoder"], network.device)
+
+    def check(self) -> None:
+        if self.encoder:
+            self.encoder.fetch()
 
     def answer(self, crop: Image.Image) -> Answer:
         answer = self.uncalibrated(crop)
@@ -61,21 +72,30 @@ class OnnxModel(NetworkModel):
         return replace(answer, evidence=self.evidence, uncorrected=answer.real)
 
     def uncalibrated(self, crop: Image.Image) -> Answer:
-        estimates: dict[str, Any] = dict(
-            zip(self._kinds, map(estimate_of, self.network(np.asarray(crop))), strict=True)
-        )
+        estimates: dict[str, Any] = dict(zip(self._kinds, map(estimate_of, self._run(crop, "output")), strict=True))
         return Answer(**estimates)
 
     def features(self, crop: Image.Image) -> NDArray[np.float32]:
         """Returns the input of the network's last layer."""
-        return self.network(np.asarray(crop), "features")
+        return self._run(crop, "features")
+
+    def _run(self, crop: Image.Image, output: str) -> NDArray[np.float32]:
+        if self.encoder:
+            return self.network.run(self.encoder(crop)[None], [output])[0][0]
+        return self.network(np.asarray(crop), output)
+
+
+def read_calibrations(fields: dict[str, Any] | None) -> dict[str, Calibration]:
+    return {kind: Calibration(**{"corrected": [], "smooth": True} | one) for kind, one in (fields or {}).items()}
 
 
 def estimate_of(output: NDArray[np.float32]) -> Estimate:
     return Point(float(output[0])) if len(output) == 1 else Distribution(output)
 
 
-def bundled_model(device: str = "cpu") -> OnnxModel:
-    model = OnnxModel(bundled("age", device).result())
-    model.name = "default"
+def bundled_model(device: str = "cpu", name: str = "default") -> OnnxModel:
+    """Opens the default network, or the head of `accurate` or `open`."""
+    network = bundled("age", device).result() if name == "default" else Network(BUNDLED / f"{name}.onnx", "age", device)
+    model = OnnxModel(network)
+    model.name = name
     return model

@@ -5,18 +5,20 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from PIL import Image
 
 from howold.ages import Calibration, Evidence
 from howold.errors import ModelError
 from howold.media.fingerprints import Fingerprints
+from howold.models.cascade import Cascade
 from howold.models.compositions import Calibrated, Ensemble, ViewAverage
 from howold.models.function_model import FunctionModel
 from howold.models.model import Model
-from howold.models.onnx_model import OnnxModel, bundled_model
+from howold.models.onnx_model import OnnxModel
 from howold.models.settings import Settings
+from howold.models.shipped import DEFAULT, SHIPPED
 from howold.network import Network
 
 if TYPE_CHECKING:
@@ -30,7 +32,6 @@ ModelLike = str | os.PathLike[str] | Model | Callable[[Image.Image], Any]
 """A model's name, the path of its file, a `Model`, or a function from a PIL image to an age."""
 BackendFactory = Callable[[str, Settings], "Backend"]
 
-DEFAULT = "default"
 ENTRY_POINT_GROUP = "howold.backends"
 PYTHON = "python"
 
@@ -67,16 +68,16 @@ def load_model(model: ModelLike = DEFAULT, **settings: Any) -> Model:
     """Loads a model once, so that several jobs can share it.
 
     Args:
-        model: "default", the path of a model file or a plain ONNX file, "BACKEND:NAME", "python:MODULE:NAME", a
-            `Model`, or a function from a PIL image to an age, 101 probabilities or None.
+        model: "default", "accurate" or "open", the path of a model file or a plain ONNX file, "BACKEND:NAME",
+            "python:MODULE:NAME", a `Model`, or a function from a PIL image to an age, 101 probabilities or None.
         settings: The commands' model options, such as `device`, `preprocessing`, `base_url` or `max_cost`.
 
     Raises:
         ModelError: if the model is unknown, or cannot run.
     """
-    if isinstance(model, Model) and Settings(**settings) != Settings():
+    if isinstance(model, Model) and Settings.of(settings) != Settings():
         raise TypeError(f"the model is loaded already, so give {', '.join(settings)} to load_model instead")
-    opened = open_model(model, Settings(**settings))
+    opened = open_model(model, Settings.of(settings))
     opened.check()
     return opened
 
@@ -95,8 +96,8 @@ def open_model(model: ModelLike, settings: Settings, budget: "Budget | None" = N
         return FunctionModel(model)
     if not isinstance(model, str | os.PathLike):
         raise ModelError(f"a model is a name, a path, a Model or a function, not {type(model).__name__}")
-    if (name := os.fspath(model)) == DEFAULT:
-        return bundled_model(settings.device or "cpu")
+    if (name := os.fspath(model)) in SHIPPED:
+        return SHIPPED[name](settings.device or "cpu")
     if name.startswith(f"{PYTHON}:"):
         return open_model(_imported(name.partition(":")[2]), settings, budget)
     if not os.path.isfile(name):  # noqa: PTH113 (Path.is_file raises on names that cannot exist)
@@ -143,12 +144,14 @@ def open_wrapper(wrapper: "Wrapper", name: str, settings: Settings, budget: "Bud
             model = model.base if isinstance(model, Calibrated) else model  # the wrapper has its calibration
         elif members and wrapper.model == "ensemble":
             model = Ensemble(members, **wrapper.options)
+        elif members and wrapper.model == "cascade":
+            model = Cascade(*cast(list[OnnxModel], members))
         elif members and wrapper.model == "views":
             model = ViewAverage(members[0], **wrapper.options)
         else:
             bare = replace(wrapper, corrections={}, fingerprints="", evidence=[])
             model = _open_backend(wrapper.model, name, replace(settings, **wrapper.settings), budget, bare)
-    except TypeError as error:
+    except (AttributeError, KeyError, TypeError) as error:
         raise ModelError(f"{name} is not a howold model file: {error}") from error
     model.name = name
     if not (wrapper.corrections or wrapper.evidence or wrapper.fingerprints):
@@ -171,7 +174,9 @@ def _open_backend(
     prefix, _, rest = address.partition(":")
     if prefix not in (known := [*_registered, *backends()]) or not rest:
         choices = ", ".join(f"{prefix}:NAME" for prefix in known)
-        raise ModelError(f"no model {address!r}: give {DEFAULT}, the path of a model file, or one of {choices}")
+        raise ModelError(
+            f"no model {address!r}: give {', '.join(SHIPPED)}, the path of a model file, or one of {choices}"
+        )
     backend = (_registered.get(prefix) or backends()[prefix].load())(rest, settings)
     server = backend.identity.get("url")  # a file alone never decides where faces go
     if wrapper and (wrapper.server != server or (server and server != (settings.base_url or "").rstrip("/"))):

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from howold.errors import ModelError
@@ -38,6 +38,13 @@ class Settings:
     """US dollars for a million input tokens, and for a million output tokens. "2.5,10" works too."""
     max_cost: float | None = None
     store: str | os.PathLike[str] | None = None
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> "Settings":
+        """Takes the keywords that a job has left over, so any other is a mistake in the call of that job."""
+        if unknown := keywords.keys() - {field.name for field in fields(cls)}:
+            raise TypeError(f"there is no option {' or '.join(map(repr, sorted(unknown)))}")
+        return cls(**keywords)
 
     def __post_init__(self) -> None:
         if isinstance(self.price, str):

@@ -22,7 +22,7 @@ class Wrapper:
     """The contents of a JSON model file."""
 
     model: str
-    """`PREFIX:NAME` for a backend, or "ensemble", "views" or "network"."""
+    """`PREFIX:NAME` for a backend, or "ensemble", "views", "cascade" or "network"."""
     settings: dict[str, Any] = field(default_factory=dict)
     terms: str = ""
     corrections: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from howold.ages import LEVEL
 from howold.ages.distribution import check_level
 from howold.errors import DataError, HowoldError, PictureError
-from howold.faces import MIN_SIZE, DetectorLike, FaceLocation, load_detector, main_face, quality_issue
+from howold.faces import MIN_SIZE, DetectorLike, FaceLocation, main_face, quality_issue
 from howold.faces.boxes import centre
 from howold.faces.detection import Detection, locate, pair_up
 from howold.media import Picture, Source, detached, open_picture
@@ -36,14 +36,17 @@ class Estimator:
     """Finds faces and estimates their ages. It is reusable, safe to share between threads, and can be pickled.
 
     Args:
-        model: "default", the path of a model file, "BACKEND:NAME", a `Model`, or a function from a PIL image to an age.
-        detector: the path of a YuNet ONNX file, a `Detector` or a function; by default the bundled detector.
+        model: "default", "accurate" or "open", the path of a model file, "BACKEND:NAME", a `Model`, or a function
+            from a PIL image to an age.
+        detector: the path of a YuNet ONNX file, a `Detector` or a function; by default the model's own.
         level: the probability with which `Face.interval` holds the true age.
         min_size: a face smaller than this many pixels (the square root of its box's area) is counted, not judged.
         min_score: the least detector confidence that counts as a face; by default 0.6.
         thorough: also search for faces that are small for their picture, or unclear. Slower; age checks need it.
         cropped: each picture is one face, so give it an age even if the detector sees none. Videos ignore it.
         fps: how many frames of each second of video to look at, besides those at its cuts.
+        age_check: the age limit and false-accept rate of the check that the results are for. `accurate` then runs its
+            large network only on faces that the fast one leaves undetermined.
         settings: for `load_model`, such as `device`, `base_url` or `max_cost`.
     """
 
@@ -58,6 +61,7 @@ class Estimator:
         thorough: bool = False,
         cropped: bool = False,
         fps: float = FPS,
+        age_check: tuple[float, float] | None = None,
         **settings: Any,
     ) -> None:
         check_level(level)
@@ -67,9 +71,9 @@ class Estimator:
             raise DataError(f"fps must be above 0, not {fps}")
         self.level, self.min_size, self.cropped, self.thorough, self.fps = level, min_size, cropped, thorough, fps
         self.model = load_model(model, **settings)
-        self.detector = load_detector(
-            detector, min_score=min_score, thorough=thorough, device=self.model.detector_device
-        )
+        if age_check:
+            self.model = self.model.for_check(*age_check)
+        self.detector = self.model.load_detector(detector, min_score=min_score, thorough=thorough)
 
     def estimate(self, source: Source, *, boxes: ArrayLike | None = None, landmarks: ArrayLike | None = None) -> Result:
         """Returns the faces in one picture, largest first, or the people in a video.

@@ -8,8 +8,9 @@ from typing import Any
 
 from howold import __version__
 from howold.errors import ModelError
-from howold.models import DEFAULT, Model
+from howold.models import Model
 from howold.models.prompts import read_prompt
+from howold.models.shipped import SHIPPED
 
 _WITHOUT_EFFECT = ("batch_size", "concurrency", "rate", "timeout", "retries", "max_cost", "price", "store")
 _MAY_NAME_FILES = ("model", "detector", "preprocessing")
@@ -37,7 +38,7 @@ def _identify(value: Any) -> Any:
         except ModelError:
             pass
     elif isinstance(value, str | os.PathLike) and not (name := os.fspath(value)).startswith("python:"):
-        if name != DEFAULT and os.path.isfile(name):  # noqa: PTH113 (Path.is_file raises on names that cannot exist)
+        if name not in SHIPPED and os.path.isfile(name):  # noqa: PTH113 (Path.is_file raises on names that cannot exist)
             with Path(name).open("rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest()
         if os.path.isdir(folder := os.path.expanduser(name.partition(":")[2])):  # noqa: PTH111, PTH112

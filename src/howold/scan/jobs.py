@@ -64,7 +64,8 @@ def estimate(
         source: A picture (a path, bytes, a binary file, a data URL, a PIL image, an array or a tensor), a video, a
             folder, a tar, zip or Parquet file, or "-" for standard input. It can also be an iterable of those or of
             `(key, picture)` pairs, a dict of pictures, or a data frame.
-        model: "default", a model file, "BACKEND:NAME", a `Model`, or a function from a PIL image to an age.
+        model: "default", "accurate", "open", a model file, "BACKEND:NAME", a `Model`, or a function from a PIL image
+            to an age.
         over: Age limits. Each adds a face's probability of being that old or older, and its decision, to the records.
         false_accept_rate: The largest share of people just under a limit who may be called over it.
         distribution: Whether the records have the probability of each age from 0 to 100.
@@ -132,7 +133,7 @@ def check(
     Args:
         source: Anything that `estimate` takes.
         over: The age limit, such as 18. It is required.
-        model: "default", a model file, or any other model that has evidence for age checks.
+        model: "default", "accurate", a model file, or any other model that has evidence for age checks.
         false_accept_rate: The largest share of people in the five years under the limit who may pass.
         files_from: A text file with one path on each line, or "-" for standard input.
         output: A file for the rows, "-" for standard output, or with `ray` a folder. The rows then do not stay in
@@ -159,7 +160,7 @@ def check(
     limit = over if isinstance(over, float) and not over.is_integer() else read_age_limit(over)
     layout = CheckLayout(limit, read_share(false_accept_rate))
     check_limit(layout.over, layout.false_accept_rate)
-    options |= {"model": model, "thorough": True}
+    options |= {"model": model, "thorough": True, "age_check": (layout.over, layout.false_accept_rate)}
     found = _scan(source, layout, files_from, output, format, draw, workers, ray, part_size, options)
     if isinstance(found, Summary):
         return found

@@ -42,7 +42,11 @@ def checked(upload: UploadFile, options: CheckOptions, detector: FaceFinder, mod
     except UnknownFormatError as error:
         raise PictureError(f"{error}, nor a clip ({_CLIP_FORMATS})") from error
     result = Estimator(
-        model, detector=detector, level=options.level, min_size=options.min_size, thorough=True
+        model.for_check(options.over, options.false_accept_rate),
+        detector=detector,
+        level=options.level,
+        min_size=options.min_size,
+        thorough=True,
     ).estimate(picture)
     return _response(upload, result.check(options.over, options.false_accept_rate), picture, options)
 
@@ -50,6 +54,7 @@ def checked(upload: UploadFile, options: CheckOptions, detector: FaceFinder, mod
 def checked_clip(
     upload: UploadFile, options: CheckOptions, limits: Limits, detector: FaceFinder, model: Model, stop: Event
 ) -> Checked:
+    model = model.for_check(options.over, options.false_accept_rate)
     result, first = read_clip(upload, options, limits, detector, model, stop)
     check = result.check(options.over, options.false_accept_rate)
     if not options.preview:

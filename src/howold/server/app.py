@@ -12,7 +12,7 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 
 from howold import __version__
-from howold.faces import DetectorLike, load_detector
+from howold.faces import DetectorLike
 from howold.models import DEFAULT, Model
 from howold.server.access import Guard, check_token
 from howold.server.api import api
@@ -32,7 +32,7 @@ def create_app(
     detector: DetectorLike = None,
 ) -> FastAPI:
     """Returns the application. Its page calls the model `name`. With no `token`, it answers only this machine."""
-    finder = load_detector(detector, device=model.detector_device)
+    finder = model.load_detector(detector)
     if token is not None:
         check_token(token)
 

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from copy import copy
 from functools import partial
 from typing import TypeVar
 
@@ -128,6 +129,12 @@ class _RequestModel(Model):
         self._model, self._turns, self._gone = model, turns, gone
         self.view, self.detector_device, self.evidence = model.view, model.detector_device, model.evidence
         self.concurrency = 1 if crowded else model.concurrency  # the other threads have pictures of their own
+        self.members, self.detector = [model], model.detector
+
+    def for_check(self, limit: float, false_accept_rate: float) -> Model:
+        checker = copy(self)
+        checker._model = self._model.for_check(limit, false_accept_rate)
+        return checker
 
     def answer(self, crop: Image.Image) -> Answer:
         with self._turns:

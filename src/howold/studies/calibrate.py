@@ -16,7 +16,7 @@ from howold.datasets import DataLike, read_dataset
 from howold.datasets.predict import Prediction, predict
 from howold.datasets.sampling import sampled
 from howold.errors import DataError, needs_extra
-from howold.faces import DetectorLike, load_detector
+from howold.faces import DetectorLike
 from howold.media.fingerprints import Fingerprints
 from howold.models import DEFAULT, Calibrated, Model, ModelLike, Settings
 from howold.models.calls.jobs import backend_models, check_settings_apply, job_budget, open_for_job
@@ -101,7 +101,7 @@ def calibrate(
         HowoldError: if the model cannot run, or cannot be saved to `out`. No call has been made by then.
         StoppedError: if a spending cap or a quota stops the calls. The replies so far are kept.
     """
-    options, path = Settings(**settings), None if out is None else Path(out)
+    options, path = Settings.of(settings), None if out is None else Path(out)
     limit = None if limit is None else whole_number("limit", limit, FEWEST_PICTURES)
     check_settings_apply([model], options)
     dataset, opened = read_dataset(data, layout, "val"), open_for_job(model, options)
@@ -116,7 +116,7 @@ def calibrate(
             f"calibrating needs {FEWEST_PICTURES} pictures with an exact age; {dataset.name} has {len(labelled)}"
         )
     (dataset := sampled(replace(dataset, samples=labelled), limit, seed=0)).check_pictures()
-    finder = load_detector(detector, device=opened.detector_device)
+    finder = opened.load_detector(detector)
 
     is_paid = any(member.is_paid for member in backend_models([opened]))
     store = path.with_suffix(".replies.sqlite") if path and is_paid else None

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 
 from howold.datasets import DataSet
 from howold.errors import DataError, ModelError, StoppedError
@@ -31,7 +32,7 @@ class Benchmark:
         data: DataSet,
         train: DataSet | None,
         config: BenchConfig,
-        detector: Callable[[], FaceFinder],
+        detector: Callable[[Model], FaceFinder],
     ) -> None:
         self._config, self._detector = config, detector
         self.stopped: StoppedError | None = None
@@ -45,9 +46,11 @@ class Benchmark:
                 f"model was trained on, but there are {len(selection.fit.samples)}; give more with --train"
             )
         if config.quality:
-            selection = replace(selection, test=with_qualities(selection.test, detector()))
+            selection = replace(selection, test=with_qualities(selection.test, detector(next(iter(models.values())))))
         self._selection = selection
-        self.runners = [ModelRunner(name, model, config, selection, detector) for name, model in models.items()]
+        self.runners = [
+            ModelRunner(name, model, config, selection, partial(detector, model)) for name, model in models.items()
+        ]
         names = Counter(v.name(runner.name, runner.first) for runner in self.runners for v in runner.variants)
         if clashes := [name for name, count in names.items() if count > 1 or (config.fuse and name == FUSION)]:
             raise ModelError(f"two rows would be named {clashes[0]}; give that model another name")
@@ -105,7 +108,7 @@ class Benchmark:
         if config.fuse and len(self.runners) > 1:
             yield from fitter.fused(self.runners)
         if config.fuse and (with_backends := [runner for runner in self.runners if runner.backends]):
-            yield from fitter.with_features(with_backends, bundled_model(), self._detector)
+            yield from fitter.with_features(with_backends, network := bundled_model(), partial(self._detector, network))
 
 
 def check_backends(models: Mapping[str, Model], config: BenchConfig) -> None:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from howold.ages.answer import check_target
 from howold.ages.arguments import several, whole_number
 from howold.datasets import DataLike, read_dataset, shared_layout
 from howold.errors import DataError, ModelError
-from howold.faces import DetectorLike, load_detector
+from howold.faces import DetectorLike, FaceFinder
 from howold.media.degrade import Degradation
 from howold.models import DEFAULT, Model, ModelLike, Settings
 from howold.models.backends.endpoint import OWN_SERVER
@@ -91,7 +90,7 @@ def bench(
         false_accept_rate: The share of people in the five years under a limit who may pass, as 0.01 or "1%".
         charts: With `out`, also save each chart as "png", "svg" or "pdf".
         samples: With `out`, the number of faces to put in the report.
-        detector: What finds the faces. By default, the bundled detector.
+        detector: What finds the faces. By default, each model's own detector.
         settings: Model options, as for `load_model`. `max_cost` and `store` cover loaded models too.
 
     Returns:
@@ -110,7 +109,7 @@ def bench(
     if rate and not limits:
         raise DataError("--false-accept-rate needs --over")
     config = BenchConfig(
-        settings=Settings(**settings),
+        settings=Settings.of(settings),
         target=target,
         limit=None if limit is None else whole_number("limit", limit, 1),
         seed=whole_number("seed", seed),
@@ -142,10 +141,16 @@ def bench(
 
     models = _open_models(model, config.settings)
     check_backends(models, config)
-    device = next((m.detector_device for m in models.values() if m.detector_device != "cpu"), "cpu")
-    find_faces = cache(lambda: load_detector(detector, device=device))  # language models alone need none
-    if detector is not None:
-        find_faces()
+    finders: dict[int, FaceFinder] = {}
+
+    def find_faces(model: Model) -> FaceFinder:  # loaded on first use, since language models alone need none
+        if id(model) not in finders:
+            finders[id(model)] = model.load_detector(detector)
+        return finders[id(model)]
+
+    for opened in models.values():
+        if detector is not None or opened.detector != "default":
+            find_faces(opened)  # so that a wrong file is reported before any work
     if folder and not dry_run:
         folder.mkdir(parents=True, exist_ok=True)
     with job_budget(list(models.values()), config.settings, folder and folder / STORE_FILE, dry=dry_run):

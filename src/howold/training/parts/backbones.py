@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import onnx
 import timm
 import torch
 from torch import Tensor, nn
@@ -16,7 +15,7 @@ from howold.faces import Framing
 from howold.models.hardware import pin
 from howold.network import BUNDLED
 from howold.training.config import BUNDLED_BACKBONE
-from howold.training.parts.mobilenet import folded_mobilenet
+from howold.training.parts.mobilenet import folded_mobilenet, weights_in
 from howold.training.parts.records import THUMBNAIL_SIDE, BackboneOutput
 
 MARGIN = 1.3
@@ -77,12 +76,7 @@ def load_backbone(name: str, side: int | None = None) -> Backbone:
 
 def _bundled(side: int) -> Backbone:
     file = (BUNDLED / "age.onnx").read_bytes()
-    stored = {w.name: onnx.numpy_helper.to_array(w) for w in onnx.load_from_string(file).graph.initializer}
-    state = {
-        name.removeprefix("network.backbone.").removesuffix(".float16"): torch.tensor(weight).float()
-        for name, weight in stored.items()
-    }
-    network = folded_mobilenet(state)
+    network = folded_mobilenet(state := weights_in(file))
     network.classifier = nn.Identity()
     mean, std = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
     backbone = Backbone(BUNDLED_BACKBONE, network, side, weights=hashlib.sha256(file).hexdigest(), mean=mean, std=std)

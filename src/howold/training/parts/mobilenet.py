@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import onnx
 import timm
 import torch
 from timm.layers.norm_act import BatchNormAct2d
@@ -13,6 +14,17 @@ from howold.ages import AGE_COUNT
 
 ARCHITECTURE = "mobilenetv3_large_100"
 _BATCH_NORM = ("running_mean", "running_var", "weight", "bias")
+
+
+def weights_in(model_file: bytes) -> dict[str, Tensor]:
+    """Returns the weights of an exported network, from which it can be trained further."""
+    stored = {weight.name: weight for weight in onnx.load_from_string(model_file).graph.initializer}
+    return {
+        name.removeprefix("network.backbone.").removesuffix(".float16"): torch.tensor(
+            onnx.numpy_helper.to_array(weight)
+        ).float()
+        for name, weight in stored.items()
+    }
 
 
 def folded_mobilenet(state: Mapping[str, Tensor]) -> nn.Module:
