@@ -19,13 +19,13 @@ from howold.datasets.sampling import sampled
 from howold.faces import Framing
 from howold.media import Picture
 from howold.parallel import map_list
+from howold.scoring.metrics import SMALLEST_SPREAD
 
 SETS = {
     "test": {"UTKFace": "utkface/test", "FG-NET": "fgnet", "APPA-REAL": "appa-real/test.csv"},
     "val": {"UTKFace": "utkface/val", "APPA-REAL": "appa-real/val.csv"},
 }
 _STEADINESS_PHOTOS, _SPEED_PHOTOS = 400, 200
-_LEAST_SPREAD = 0.162  # of a crowd's guesses, as `howold score` floors it
 
 Models = dict[str, howold.Model]
 Sets = dict[str, DataSet]
@@ -47,7 +47,7 @@ def errors(models: Models, sets: Sets) -> str:
             cells[f"{name}, {target} age: MAE, coverage, faces found"] = (
                 f"{abs(age - truth).mean():.2f}, {covered.mean():.1%}, {found:.1%}"
             )
-        epsilon = 1 - np.exp(-((age - truth) ** 2) / (2 * spread.clip(min=_LEAST_SPREAD) ** 2))
+        epsilon = 1 - np.exp(-((age - truth) ** 2) / (2 * spread.clip(min=SMALLEST_SPREAD) ** 2))
         cells["APPA-REAL, apparent age: ε"] = f"{epsilon.mean():.3f}"
         truth, age, *_ = _columns(predicted["APPA-REAL"])
         cells["APPA-REAL, real age: bias at 70+"] = f"{(age - truth)[truth >= 70].mean():+.1f}"
