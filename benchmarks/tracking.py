@@ -31,8 +31,9 @@ def tally(clip: Clip, people: Iterable[howold.Person]) -> Counter[str]:
 @click.option("--clips", default=40, help="Number of clips of each kind.")
 @click.option("--seed", default=1000, help="Seed of the first clip. The tracker was tuned on seeds under 100.")
 @click.option("--thorough", is_flag=True, help="Scan as an age check does.")
-def main(data: Path, clips: int, seed: int, thorough: bool) -> None:
-    photos, estimator, rows = labelled_photos(data), howold.Estimator(thorough=thorough), []
+@click.option("--model", default="default", help="Model to use. With open, faces are told apart by its features.")
+def main(data: Path, clips: int, seed: int, thorough: bool, model: str) -> None:
+    photos, estimator, rows = labelled_photos(data), howold.Estimator(model, thorough=thorough), []
     for kind in KINDS:
         made = (Clip.make(kind, photos, seed + number) for number in range(clips))
         total = sum((tally(clip, estimator.estimate_video(clip.video)) for clip in made), Counter[str]())

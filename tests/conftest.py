@@ -24,6 +24,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ROOT = Path(__file__).parent.parent
 HOPPER, COLLINS, ROCKET = (ROOT / "examples" / f"{name}.jpg" for name in ("grace_hopper", "eileen_collins", "rocket"))
+FIVE_POINTS = [(0.3, 0.4), (0.7, 0.4), (0.5, 0.6), (0.33, 0.76), (0.67, 0.76)]
 COMMAND = [sys.executable, "-m", "howold"]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
@@ -65,6 +66,24 @@ def sample_files(tmp_path_factory):
 
     make_sample_files(folder := tmp_path_factory.mktemp("samples"))
     return folder
+
+
+@pytest.fixture
+def fake_yunet(tmp_path_factory, monkeypatch):
+    """Stands in for the YuNet that `open` would download. It sees one face, in the middle of every picture."""
+    from test_detectors import blue_spot_yunet
+
+    from howold.faces import loading, yunet
+
+    def search(self, picture, workers=1):
+        side = min(picture.width, picture.height) / 1.75
+        box = (picture.width - side) / 2, (picture.height - side) / 2, side, side
+        landmarks = [(box[0] + side * x, box[1] + side * y) for x, y in FIVE_POINTS]
+        return howold.load_detector(lambda image: [howold.Detection(box, landmarks, 0.9)]).search(picture)
+
+    file = blue_spot_yunet(tmp_path_factory.mktemp("yunet") / "yunet.onnx", 640)
+    monkeypatch.setattr(loading, "_fetch_yunet", lambda: file)
+    monkeypatch.setattr(yunet.YuNet, "search", search)
 
 
 @pytest.fixture

@@ -203,8 +203,12 @@ def test_a_long_job_shows_progress_on_a_terminal_only(tmp_path):
     assert subprocess.check_output(command, stderr=subprocess.STDOUT) == b"14\n"
 
 
-def test_models_states_the_terms():
-    line, *backends = run("models").stdout.splitlines()
+def test_models_states_the_terms_and_downloads_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOWOLD_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("HOWOLD_HUB", str(tmp_path))
+    line, accurate, open_line, *backends = run("models").stdout.splitlines()
+    assert accurate.startswith("accurate ") and "non-commercial" in accurate
+    assert open_line.startswith("open ") and "Apache 2.0" in open_line and not (tmp_path / "cache").exists()
     assert [backend.partition(":")[0] for backend in backends] == ["openai", "anthropic", "hf", "siglip", "python"]
     assert line.startswith("default ") and "non-commercial" in line
 

@@ -103,6 +103,13 @@ def test_a_check_gives_the_rows_of_a_local_one(cluster, photos, tmp_path):
     assert {row["decision"] for row in local} == {"over", "undetermined"}
 
 
+def test_workers_run_the_same_two_stages_as_a_local_check(cluster, photos, tmp_path):
+    options = ["in", "--over", 30, "-m", "accurate"]
+    run("check", *options, "-o", "local.csv", cwd=tmp_path)  # first, since the cluster could download nothing
+    finish(start(cluster, tmp_path, *options, "-o", "out.csv", "--workers", 1, command="check"))
+    assert csv_rows(*tmp_path.glob("out.csv/part-*")) == csv_rows(tmp_path / "local.csv") != []
+
+
 def test_archives_and_pairs_give_the_rows_of_a_local_run(cluster, tmp_path):
     (tmp_path / "in").mkdir()
     for name in ("a.tar.gz", "b.zip", "c.parquet"):

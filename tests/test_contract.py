@@ -51,6 +51,8 @@ KINDS = {
     "ensemble": (lambda folder: howold.Ensemble([probabilities, Forty()]), 35),
     "view average": (lambda folder: howold.ViewAverage(probabilities, scales=[1]), 30),
     "default": (lambda folder: "default", None),
+    "accurate": (lambda folder: "accurate", None),
+    "open": (lambda folder: "open", None),
 }
 
 
@@ -65,19 +67,20 @@ def records(result, expected_type):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_of_model_serves_in_every_job(kind, sample_files, hopper_face, tmp_path, monkeypatch):
+def test_every_kind_of_model_serves_in_every_job(kind, sample_files, fake_yunet, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     make, age = KINDS[kind]
-    model, age = make(tmp_path), pytest.approx(hopper_face.age if age is None else age, abs=0.2)
+    model = make(tmp_path)
     photo, labels, made = sample_files / "photo.jpg", sample_files / "photos.csv", set(tmp_path.iterdir())
+    age = pytest.approx(howold.Estimator(model).estimate(photo)[0].age if age is None else age, abs=0.2)
+    has_evidence = kind == "default" or (kind == "accurate" and bool(howold.load_model(model).evidence.sets))
 
     (row,) = records(howold.estimate(photo, model), howold.Result)
     assert row["age"] == age
     (row,) = records(people := howold.estimate(sample_files / "clip.mp4", model), howold.Result)
     assert isinstance(people[0], howold.Person) and row["status"] == "ok"
     (row,) = records(check := howold.check(photo, over=18, model=model), howold.Check)
-    assert row["decision"] == ("over" if kind == "default" else "undetermined")  # no other has evidence
-    assert bool(check) == (kind == "default")
+    assert row["decision"] == ("over" if has_evidence else "undetermined") and bool(check) == has_evidence
 
     (row,) = records(howold.compare(photo, photo, model), howold.Comparison)
     assert row["change"] == 0

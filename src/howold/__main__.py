@@ -9,7 +9,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or NumPy's idle threads spin on the cores that we need
     gc.disable()  # importing makes many objects and no garbage
     try:
-        if sys.argv[1:2] in (["estimate"], ["check"]) and not {"-m", "--model", "--ray"} & {*sys.argv}:
+        is_default = not any(word.startswith(("-m", "--model", "--ray")) for word in sys.argv[1:])
+        if sys.argv[1:2] in (["estimate"], ["check"]) and is_default:
             from howold.network import bundled
 
             bundled("age", "cpu")  # loads while the rest is imported

@@ -3,10 +3,10 @@
 import hashlib
 import math
 import os
-import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import IO
 
@@ -16,7 +16,6 @@ from howold.progress import note, track
 
 _MEGABYTE = 10**6
 _MOST_FRUITLESS_TRIES = 3
-_one_at_a_time = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -69,22 +68,25 @@ def fetch(wanted: HubFile) -> Path:
     Raises:
         ModelError: if it cannot be had. What has arrived is kept, and the next call goes on from there.
     """
-    from http.client import HTTPException
-
-    with _one_at_a_time:
+    with suppress(OSError):  # a cache that cannot be read is reported below
         if wanted.is_at(wanted.cached):
             return wanted.cached
-        source = _source(wanted)
-        note(f"Getting {wanted.name} ({math.ceil(wanted.size / _MEGABYTE)} MB), once, from {source}")
-        try:
-            wanted.cached.parent.mkdir(parents=True, exist_ok=True)
-            _download(wanted, source)
-        except (OSError, HTTPException, ValueError) as error:
-            raise ModelError(
-                f"cannot get {wanted.name} from {source} into {wanted.cached.parent}: {error}. Try again, or put "
-                f"{wanted.file} of {wanted.repository} in a folder and name that folder in HOWOLD_HUB"
-            ) from error
-        return wanted.cached
+
+    from http.client import HTTPException
+
+    source = _source(wanted)
+    try:
+        wanted.cached.parent.mkdir(parents=True, exist_ok=True)
+        with _locked(wanted):
+            if not wanted.is_at(wanted.cached):  # another process may have got it meanwhile
+                note(f"Getting {wanted.name} ({math.ceil(wanted.size / _MEGABYTE)} MB), once, from {source}")
+                _download(wanted, source)
+    except (OSError, HTTPException, ValueError) as error:
+        raise ModelError(
+            f"cannot get {wanted.name} from {source} into {wanted.cached.parent}: {error}. Try again, or put "
+            f"{wanted.file} of {wanted.repository} in a folder and name that folder in HOWOLD_HUB"
+        ) from error
+    return wanted.cached
 
 
 def remember(wanted: HubFile, path: Path) -> None:
@@ -112,27 +114,46 @@ def _source(wanted: HubFile) -> Path | str:
     return copy if not hub and copy.is_file() else address
 
 
+@contextmanager
+def _locked(wanted: HubFile) -> Iterator[None]:
+    """Waits for any other thread or process that is getting the file. SQLite's lock is portable, and ends at a kill."""
+    import sqlite3
+
+    try:
+        with closing(sqlite3.connect(wanted.cached.with_name(f"{wanted.name}.lock"), timeout=1)) as lock:
+            for tries in count():  # short waits, so that Ctrl-C is noticed
+                try:
+                    lock.execute("BEGIN EXCLUSIVE")
+                    break
+                except sqlite3.OperationalError as error:
+                    if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                        raise
+                    if not tries:
+                        note(f"Waiting for another job, which is getting {wanted.name}.")
+            yield
+    except sqlite3.Error as error:
+        raise OSError(f"the folder cannot be written or locked ({error}); HOWOLD_CACHE names another") from error
+
+
 def _download(wanted: HubFile, source: Path | str) -> None:
     partial = wanted.cached.with_name(f"{wanted.name}.partial")
     # An earlier download may have left wrong bytes, so a resumed one that does not verify is started again.
     for _ in range(1 + partial.exists()):
-        partial.touch()
-        with partial.open("r+b") as file:  # two processes at once write the same bytes to the same places
-            done = file.seek(0, os.SEEK_END)
+        with partial.open("ab") as file:
+            done = file.tell()
             for chunk in track(_chunks(wanted, source, done), math.ceil((wanted.size - done) / _MEGABYTE), "MB"):
                 file.write(chunk)
-        with suppress(FileNotFoundError):  # the other process has finished first
-            if wanted.is_at(partial):
-                partial.replace(wanted.cached)
-            partial.unlink()
-        if wanted.is_at(wanted.cached):
+        if wanted.is_at(partial):
+            partial.replace(wanted.cached)
             return
+        partial.unlink()
     raise ValueError(f"it is not the file that this version was made with, whose SHA-256 is {wanted.sha256}")
 
 
 def _chunks(wanted: HubFile, source: Path | str, done: int) -> Iterator[bytes]:
     """Yields the bytes after the first `done`. A broken connection is made again from where it broke."""
     from http.client import HTTPException
+    from ssl import SSLError
 
     fruitless = 0
     while done < wanted.size:
@@ -143,7 +164,7 @@ def _chunks(wanted: HubFile, source: Path | str, done: int) -> Iterator[bytes]:
                         raise ConnectionError("it ends early")
                     done, fruitless = done + len(chunk), 0
                     yield chunk
-        except (ConnectionError, TimeoutError, HTTPException):
+        except (ConnectionError, TimeoutError, SSLError, HTTPException):
             if (fruitless := fruitless + 1) == _MOST_FRUITLESS_TRIES:
                 raise
 

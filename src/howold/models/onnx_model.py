@@ -66,18 +66,29 @@ class OnnxModel(NetworkModel):
             self.encoder.fetch()
 
     def answer(self, crop: Image.Image) -> Answer:
-        answer = self.uncalibrated(crop)
-        if self.calibrations:
-            answer = apply_calibrations(answer, self.calibrations, detail(crop))
-        return replace(answer, evidence=self.evidence, uncorrected=answer.real)
+        return self._calibrated(self.uncalibrated(crop), crop)
 
     def uncalibrated(self, crop: Image.Image) -> Answer:
-        estimates: dict[str, Any] = dict(zip(self._kinds, map(estimate_of, self._run(crop, "output")), strict=True))
-        return Answer(**estimates)
+        return self._read(self._run(crop, "output"))
 
     def features(self, crop: Image.Image) -> NDArray[np.float32]:
         """Returns the input of the network's last layer."""
         return self._run(crop, "features")
+
+    def answer_and_features(self, crop: Image.Image) -> tuple[Answer, NDArray[np.float32]]:
+        """Returns both from one run of the network."""
+        tensor = self.encoder(crop) if self.encoder else np.asarray(crop)
+        (output,), (features,) = self.network.run(tensor[None], ["output", "features"])
+        return self._calibrated(self._read(output), crop), features
+
+    def _read(self, output: NDArray[np.float32]) -> Answer:
+        estimates: dict[str, Any] = dict(zip(self._kinds, map(estimate_of, output), strict=True))
+        return Answer(**estimates)
+
+    def _calibrated(self, answer: Answer, crop: Image.Image) -> Answer:
+        if self.calibrations:
+            answer = apply_calibrations(answer, self.calibrations, detail(crop))
+        return replace(answer, evidence=self.evidence, uncorrected=answer.real)
 
     def _run(self, crop: Image.Image, output: str) -> NDArray[np.float32]:
         if self.encoder:

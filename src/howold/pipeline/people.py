@@ -86,16 +86,18 @@ class PeopleFinder:
 
     def _observe(self, time: float, face: FaceLocation, picture: Picture, *, is_suspect: bool) -> Observation:
         screened = self.screener.view.crop(picture, face.landmarks)
-        appearance = Appearance.of(screened, self.screener.features(screened))
+        answer, features = self.screener.answer_and_features(screened)
+        appearance = Appearance.of(screened, features, self.screener.view.margin)
         observation = Observation(time, (picture.width, picture.height), face, appearance, is_suspect)
         if is_suspect or face.size < self.min_size:
             return observation
         crop = screened if self.model.view == self.screener.view else self.model.view.crop(picture, face.landmarks)
         # A covered face scores lower, a small, dark or blurred one has less detail, and a profile hides half.
         quality = (1 if face.score is None else face.score) ** 4 * detail(crop) * frontality(face)
-        answer = self.screener.answer(screened) if self.thorough else None
         quality, unfit = max(quality, _LEAST_QUALITY), quality_issue(face, picture)
-        return observation._replace(crop=crop, quality=quality, answer=answer, quality_issue=unfit)
+        return observation._replace(
+            crop=crop, quality=quality, answer=answer if self.thorough else None, quality_issue=unfit
+        )
 
     def _judge(self, stop: Event, track: Track) -> Person | Skipped:
         """By its frames that show the whole face, if it has any."""

@@ -131,6 +131,9 @@ class _RequestModel(Model):
         self.concurrency = 1 if crowded else model.concurrency  # the other threads have pictures of their own
         self.members, self.detector = [model], model.detector
 
+    def check(self) -> None:
+        """The model was checked when the server started."""
+
     def for_check(self, limit: float, false_accept_rate: float) -> Model:
         checker = copy(self)
         checker._model = self._model.for_check(limit, false_accept_rate)

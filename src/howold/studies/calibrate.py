@@ -90,7 +90,7 @@ def calibrate(
             it or, without it, in `howold-replies.sqlite` in the working folder.
         layout: The layout of `data`, such as "utkface". By default it is detected.
         limit: Use a sample of this size, with the data set's mix of ages.
-        detector: What finds the faces. By default, the bundled detector.
+        detector: What finds the faces. By default, the model's own detector.
         settings: Model options, as for `load_model`. `max_cost` and `store` cover a loaded model too.
 
     Returns:

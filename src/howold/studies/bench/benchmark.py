@@ -8,10 +8,10 @@ from functools import partial
 from howold.datasets import DataSet
 from howold.errors import DataError, ModelError, StoppedError
 from howold.faces import FaceFinder
-from howold.models import DEFAULT, Model
+from howold.models import Model
 from howold.models.calls.batches import Batches
 from howold.models.calls.jobs import backend_models
-from howold.models.onnx_model import bundled_model
+from howold.pipeline.screening import screening_model
 from howold.progress import warn
 from howold.scoring.run import Run
 from howold.studies.bench.config import BenchConfig
@@ -37,7 +37,8 @@ class Benchmark:
         self._config, self._detector = config, detector
         self.stopped: StoppedError | None = None
         """Why the run ended early, if it did."""
-        networks = {DEFAULT: bundled_model()} | dict(models) if config.fuse else models
+        self._network = screening_model(*models.values()) if config.fuse else None
+        networks = {str(self._network): self._network} | dict(models) if self._network else models
         seen = {name: marks for name, network in networks.items() if (marks := network.training_pictures())}
         selection = select(data, train, config, seen)
         if config.fits and len(selection.fit.samples) < FEWEST_PICTURES:
@@ -107,8 +108,8 @@ class Benchmark:
                 yield from fitter.calibrated(runner, column)
         if config.fuse and len(self.runners) > 1:
             yield from fitter.fused(self.runners)
-        if config.fuse and (with_backends := [runner for runner in self.runners if runner.backends]):
-            yield from fitter.with_features(with_backends, network := bundled_model(), partial(self._detector, network))
+        if self._network and (with_backends := [runner for runner in self.runners if runner.backends]):
+            yield from fitter.with_features(with_backends, self._network, partial(self._detector, self._network))
 
 
 def check_backends(models: Mapping[str, Model], config: BenchConfig) -> None:
