@@ -107,4 +107,4 @@ def _prune(student: AgeNet, corpus: Corpus, rows: Tensor, share: float) -> None:
 
     blocks = [block for stage in student.backbone.blocks[_PRUNED_STAGES] for block in stage]
     prune(blocks, (partial(relative_ages, batch) for batch in rows.chunk(_PRUNING_BATCHES)), share)
-    student.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    student.to(memory_format=torch.channels_last)
