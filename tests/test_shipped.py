@@ -1,5 +1,6 @@
 """`accurate` and `open`. SigLIP's weights come from the real cache, so the first run downloads them."""
 
+import hashlib
 import json
 import os
 import pickle
@@ -22,7 +23,6 @@ from howold.faces import ALIGNED, Framing
 from howold.faces.appearance import Appearance
 from howold.media import open_picture
 from howold.models import crops_0_1_0, encoder, shipped
-from howold.models.onnx_model import bundled_model
 from howold.server.app import create_app
 
 # Runs the command, and then prints what it has loaded.
@@ -37,9 +37,8 @@ __main__.main()
 
 @pytest.fixture
 def accurate(monkeypatch):
-    """Has evidence of its own, so that the tests do not depend on what the shipped file can decide."""
+    """The one instance that every job in the test gets."""
     model = shipped.SHIPPED["accurate"]("cpu")
-    model.evidence = bundled_model().evidence
     monkeypatch.setitem(shipped.SHIPPED, "accurate", lambda device: model)
     return model
 
@@ -194,3 +193,10 @@ def test_a_faces_colours_do_not_depend_on_the_framing():
     usual = Appearance.of(ALIGNED.crop(picture, face.landmarks), features)
     told, untold = (usual.distances(Appearance.of(crop, features, margin))[1] for margin in (1.05, ALIGNED.margin))
     assert told < untold / 2
+
+
+def test_accurate_ships_with_evidence_for_the_very_default_network():
+    model = howold.load_model("accurate")
+    assert model.slow.card["cascade"]["fast_sha256"] == hashlib.sha256(model.fast.network.content()).hexdigest()
+    assert set(model.calibrations) == {"real", "apparent"}
+    assert not any(model.evidence.why_undecidable(howold.Decision.OVER, limit, 0.01) for limit in (13, 16, 18, 21))

@@ -154,6 +154,7 @@ def _chunks(wanted: HubFile, source: Path | str, done: int) -> Iterator[bytes]:
     """Yields the bytes after the first `done`. A broken connection is made again from where it broke."""
     from http.client import HTTPException
     from ssl import SSLError
+    from urllib.error import URLError
 
     fruitless = 0
     while done < wanted.size:
@@ -164,8 +165,8 @@ def _chunks(wanted: HubFile, source: Path | str, done: int) -> Iterator[bytes]:
                         raise ConnectionError("it ends early")
                     done, fruitless = done + len(chunk), 0
                     yield chunk
-        except (ConnectionError, TimeoutError, SSLError, HTTPException):
-            if (fruitless := fruitless + 1) == _MOST_FRUITLESS_TRIES:
+        except (ConnectionError, TimeoutError, SSLError, HTTPException, URLError) as error:
+            if (fruitless := fruitless + 1) == _MOST_FRUITLESS_TRIES or getattr(error, "code", 500) < 500:
                 raise
 
 

@@ -5,6 +5,7 @@ import onnx
 from safetensors.torch import load_file
 
 from howold.cli.text import print_notes
+from howold.files import replace_together
 from howold.models.onnx_model import bundled_model
 from howold.network import BUNDLED
 from howold.training.accelerator import create_accelerator
@@ -12,7 +13,6 @@ from howold.training.data.cache import Cache
 from howold.training.parts.mobilenet import weights_in
 from tools.weights.checkpoint import in_steps
 from tools.weights.detector import train_detector
-from tools.weights.features import CachedEncoder
 from tools.weights.files import Writer
 from tools.weights.pretrain import pretrain
 from tools.weights.rebuild import rebuild_default_and_accurate, rebuild_open
@@ -70,7 +70,9 @@ def rebuild(
         rebuild_open(writer, cache, yunet)
     if only != "open":
         usual_steps, batch_size, rate, frozen = _ON_CPU if create_accelerator().device.type == "cpu" else _ON_GPU
-        weights = load_file(start) if start else weights_in((BUNDLED / "age.onnx").read_bytes())
+        if not (first := work / "start.onnx").exists():  # a resumed run must not start from the file that it wrote
+            replace_together({first: (BUNDLED / "age.onnx").read_bytes()})
+        weights = load_file(start) if start else weights_in(first.read_bytes())
         schedule = in_steps(steps or usual_steps, batch_size, rate)
         rebuild_default_and_accurate(writer, cache, weights, schedule, prune, frozen)
 
@@ -122,9 +124,9 @@ def detector(
 @_out
 def recalibrate(work: Path, data: Path, limit: int | None, out: Path) -> None:
     """Renew the calibration and evidence of the default and of accurate, after a change to detection or cropping."""
-    encoder, writer = CachedEncoder(_start(work), create_accelerator().device), Writer(data, out, limit)
+    cache, writer = _start(work), Writer(data, out, limit)
     writer.default(onnx.load(BUNDLED / "age.onnx"), bundled_model().training_pictures())
-    writer.accurate(onnx.load(BUNDLED / "accurate.onnx"), encoder)
+    writer.accurate(onnx.load(BUNDLED / "accurate.onnx"), cache)
 
 
 commands()

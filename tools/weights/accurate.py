@@ -16,7 +16,7 @@ from tools.weights.corpus import APPA_REAL, PARTS, Corpus
 VIEW = Framing(siglip.SIDE, margin=1.45)
 _HIDDEN, _DROPOUT = 512, 0.3
 _STEPS, _BATCH, _RATE = 4000, 64, 6e-4
-_TILT_FROM, _TILT = 40, 0.04  # added to the logits for each year of age, against underestimating the old
+_TILT_FROM, _TILT = 40, 0.02  # added to the logits for each year of age, against underestimating the old
 
 
 class Head(nn.Module):

@@ -65,7 +65,7 @@ ACCURATE: Card = {
 }
 OPEN: Card = {
     "kind": "age",
-    "description": "Real age, from parts whose stated terms allow commercial use. Downloads 372 MB once.",
+    "description": "From parts whose stated terms allow commercial use. Downloads 372 MB once.",
     "terms": (
         "SigLIP 2 (Google) is under Apache 2.0, FairFace (Kärkkäinen and Joo) under CC BY 4.0, and YuNet (OpenCV Zoo) "
         "and this head under MIT. Unknown: the rights in the pictures that SigLIP 2 learnt from, whether the terms of "
@@ -75,13 +75,13 @@ OPEN: Card = {
     "encoder": encoder.SIGLIP,
     "detector": "yunet",
     "input": {"side": open_head.VIEW.side, "margin": open_head.VIEW.margin},
-    "output": "[batch, 1, 101]: the probability of each age; `features` too",
-    "ages": ["real"],
-    "calibration": None,
+    "output": _BOTH_AGES,
+    # FairFace's bands say how old people look. Real ages lie about as far again from that, which adds in quadrature.
+    "calibration": {kind: {"ages": [0], "factors": [factor]} for kind, factor in (("real", 1.4), ("apparent", 1))},
     "exposure_known": False,
     "provenance": {
         "method": "ordinal regression on frozen features and on SigLIP 2's zero-shot estimate",
-        "data": ["FairFace train"],
+        "data": ["FairFace train, partly as old prints"],
         "selected_on": ["FairFace val"],
     },
 }

@@ -1,10 +1,10 @@
-"""What photography does to a face without changing its age. Every function takes a batch of RGB crops in 0..1."""
+"""What photography does to a face without changing its age. A tensor is a batch of RGB crops in 0..1."""
 
 from io import BytesIO
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageFilter
 from torch import Tensor
 
 from howold.parallel import map_list
@@ -17,6 +17,21 @@ def random_damage(pixels: Tensor) -> Tensor:
         if (chosen := torch.rand(len(pixels)) < share).any():
             pixels[chosen] = change(pixels[chosen])
     return pixels
+
+
+def as_old_print(crop: Image.Image, seed: int) -> Image.Image:
+    """Returns one crop as a scan of an old print might show it: soft, grainy, and grey, sepia or faded."""
+    rng = np.random.default_rng(seed)
+    pixels = np.asarray(crop.filter(ImageFilter.GaussianBlur(rng.uniform(0, 1.5))), np.float32) / 255
+    grey = pixels.mean(2, keepdims=True)
+    pixels = grey + (pixels - grey) * max(rng.uniform(-1, 0.8), 0)
+    pixels = pixels ** np.exp(rng.uniform(-0.3, 0.3) + max(rng.uniform(-0.15, 0.25), 0) * np.array([-1, 0, 1]))
+    pixels = 0.5 + (pixels - 0.5) * rng.uniform(0.7, 1.25)
+    grain = Image.fromarray(
+        rng.normal(0, rng.uniform(0, 0.05), (int(crop.width * rng.uniform(0.4, 1)),) * 2).astype("f")
+    )
+    pixels = pixels + np.asarray(grain.resize(crop.size, Image.Resampling.BILINEAR))[..., None]
+    return Image.fromarray((255 * pixels.clip(0, 1)).astype(np.uint8))
 
 
 def _backlit(pixels: Tensor) -> Tensor:

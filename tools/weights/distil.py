@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from howold.ages import AGE_COUNT
+from howold.files import replacing
 from howold.models.backend import digest
 from howold.progress import track
 from howold.training import loop
@@ -21,7 +22,7 @@ from tools.weights.networks import AgeNet
 from tools.weights.pruning import prune
 
 _YOUNG_WEIGHT, _BOOST_FROM, _BOOST_YEARS = 2, 40, 30
-_LABEL_WEIGHT, _CONSISTENCY_WEIGHT, _PRIOR_RATE = 0.5, 1.5, 1e-2
+_LABEL_WEIGHT, _CONSISTENCY_WEIGHT, _PRIOR_RATE = 0.5, 0.75, 1e-2
 _PRUNING_BATCHES, _PRUNED_STAGES = 50, slice(3, -1)  # the earlier ones are too narrow to spare channels
 
 
@@ -57,7 +58,8 @@ def distil(
     run = digest([[face.key for face in dataset.faces], float(sum(map(torch.sum, start.values())))])[:16]
     if not (stored := dataset.cache.folder / f"start-{run}.pt").exists():
         batches = torch.arange(len(dataset)).split(schedule.batch_size)
-        torch.save(torch.cat([mirror_averaged(rows) for rows in track(batches, len(batches), "Teacher")]), stored)
+        with replacing(stored) as path:
+            torch.save(torch.cat([mirror_averaged(rows) for rows in track(batches, len(batches), "Teacher")]), path)
     teacher = torch.load(stored, device)
     taught = ~corpus.is_from(FAIRFACE)  # its bands serve instead, which spares computing its features
     teacher[taught] = (teacher[taught] + head_logits[taught].log_softmax(2)) / 2
@@ -85,7 +87,7 @@ def distil(
         with_prior = logits + set_prior(has_own_prior[twice])[:, None]
         supervised = label_loss(with_prior, real.rows(twice), apparent.rows(twice))
         imitation = distillation_loss(logits, teacher[twice])
-        return imitation + _LABEL_WEIGHT * supervised + _CONSISTENCY_WEIGHT * inconsistency / 2
+        return imitation + _LABEL_WEIGHT * supervised + _CONSISTENCY_WEIGHT * inconsistency
 
     loop.fit(
         nn.ModuleList([student, set_prior]),
@@ -97,6 +99,9 @@ def distil(
         rate_factors={set_prior: _PRIOR_RATE / schedule.learning_rate},
         checkpoint=dataset.cache.folder / f"student-{digest([run, repr(schedule), pruned, frozen_stages])[:16]}.pt",
     )
+    if not pruned:  # halfway back to the start keeps most of the gain, and is steadier than either end
+        for tuned, first in zip(student.backbone.parameters(), folded_mobilenet(start).parameters(), strict=True):
+            tuned.data.lerp_(first.data.to(device), 0.5)
     return student.backbone
 
 

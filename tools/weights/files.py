@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
+import torch
 from PIL import Image
 from safetensors.torch import load_file
 from torch import Tensor
@@ -15,17 +16,19 @@ from howold.datasets.sampling import sampled
 from howold.media.fingerprints import Fingerprints
 from howold.models import Model, OnnxModel
 from howold.models.cascade import Cascade
-from howold.models.encoder import SIGLIP, Encoder
+from howold.models.encoder import SIGLIP
 from howold.network import Network
 from howold.training import export
+from howold.training.data.cache import Cache
 from howold.training.parts.mobilenet import folded_mobilenet
 from tools.weights import age_data, cards, corpus, siglip
 from tools.weights.calibration import fit_calibration
 from tools.weights.checkpoint import sha256
 from tools.weights.evidence import gather_evidence
+from tools.weights.features import CachedEncoder
 from tools.weights.networks import STRIDES, AgeNet, FaceNet
 
-_CASCADE = {"weights": [1, 1], "widening": 1.2, "calibration": None, "evidence": []}
+_CASCADE = {"weights": [0.6, 0.4], "widening": 1.2, "calibration": None, "evidence": []}
 _CASCADE_CALIBRATION_PHOTOS = 600
 
 
@@ -52,16 +55,17 @@ class Writer:
         card = cards.DEFAULT | {"calibration": _as_card(model.calibrations), "evidence": evidence.as_card()}
         export.save(graph, card, self.out / "age.onnx", trained_on)
 
-    def accurate(self, graph: onnx.ModelProto, features: Encoder) -> None:
+    def accurate(self, graph: onnx.ModelProto, cache: Cache) -> None:
         """Its calibration and evidence are those of its pair with the default network, which must be written first."""
         head = OnnxModel(Network(export.serialize(graph, cards.ACCURATE | {"cascade": _CASCADE}), "age"))
-        head.encoder = features
+        head.encoder = CachedEncoder(cache, torch.device("cpu"))  # the very graph that users run
         model = Cascade(OnnxModel(Network(self.out / "age.onnx", "age")), head)
         some = [sampled(dataset, _CASCADE_CALIBRATION_PHOTOS, 0) for dataset in self._read(age_data.VAL_SETS)]
         model.calibrations = fit_calibration(model, some)
         people = [corpus.capped(dataset, _most_as_evidence) for dataset in self._read(corpus.VAL_SETS)]
         evidence = gather_evidence([model, _FastStage(model)], people)
-        fitted = {"calibration": _as_card(model.calibrations), "evidence": evidence.as_card()}
+        fitted: dict[str, object] = {"calibration": _as_card(model.calibrations), "evidence": evidence.as_card()}
+        fitted["fast_sha256"] = sha256(self.out / "age.onnx")  # the evidence holds for that very network
         export.save(graph, cards.ACCURATE | {"cascade": _CASCADE | fitted}, self.out / "accurate.onnx")
 
     def open(self, graph: onnx.ModelProto, trained_on: Fingerprints) -> None:

@@ -79,7 +79,7 @@ class OrdinalHead(nn.Module):
         distances = op("Sub", self._year_thresholds(), location)
         below = op("Sigmoid", op("Mul", distances, op("Exp", op("Mul", log_scale, -_SCALE_GAIN))))
         upper, lower = op("Pad", below, [0, 0, 0, 1], 1.0), op("Pad", below, [0, 1, 0, 0], 0.0)
-        op("Reshape", op("Relu", op("Sub", upper, lower)), [1, 1, AGE_COUNT], name="output")
+        op("Expand", op("Relu", op("Sub", upper, lower)), [1, 2, AGE_COUNT], name="output")
         return op.model("output", "features")
 
     def _year_thresholds(self) -> np.ndarray:

@@ -11,6 +11,7 @@ from howold.models.onnx_model import bundled_model
 from howold.progress import note
 from howold.training.accelerator import create_accelerator, is_main_process
 from howold.training.data.cache import Cache
+from howold.training.data.faces import LabelledFace
 from howold.training.loop import Schedule
 from tools.weights import accurate, open_head, siglip
 from tools.weights.corpus import FAIRFACE, read_corpus
@@ -18,14 +19,23 @@ from tools.weights.distil import distil
 from tools.weights.features import CachedEncoder
 from tools.weights.files import Writer, default_graph
 
+_ONE_PRINT_IN = 6
+
 
 def rebuild_open(writer: Writer, cache: Cache, yunet: Path | str) -> None:
     """It is kept apart from the rest, so that nothing under non-commercial terms can reach it."""
     encoder = CachedEncoder(cache, create_accelerator().device)
     train, val = (open_head.fairface(writer.data, split, yunet, writer.limit, cache) for split in ("train", "val"))
-    head = open_head.train_head(encoder.of_faces(train, open_head.VIEW), open_head.bands_of(train))
-    loss = head.loss(head.inputs(encoder.of_faces(val, open_head.VIEW).cpu()), open_head.bands_of(val))
-    note(f"open: log loss {loss:.3f} on the bands of FairFace val")
+
+    def examples(faces: list[LabelledFace]) -> tuple[Tensor, Tensor]:
+        """FairFace's photos are recent, so some are also shown as old prints, lest those be read as older people."""
+        prints = faces[::_ONE_PRINT_IN]
+        features = [encoder.of_faces(faces, open_head.VIEW), encoder.of_faces(prints, open_head.VIEW, as_prints=True)]
+        return torch.cat(features).cpu(), open_head.bands_of(faces + prints)
+
+    head, (features, bands) = open_head.train_head(*examples(train)), examples(val)
+    for title, rows in (("photos", slice(len(val))), ("prints", slice(len(val), None))):
+        note(f"open: log loss {head.loss(head.inputs(features[rows]), bands[rows]):.3f} on FairFace val's {title}")
     if is_main_process():
         writer.open(head.to_onnx(), Fingerprints(face.fingerprint for face in train))
 
@@ -44,4 +54,4 @@ def rebuild_default_and_accurate(
         seen = Fingerprints(face.fingerprint for face, part in zip(faces, corpus.parts, strict=True) if part >= 0)
         graph = default_graph({name: value.cpu().contiguous() for name, value in student.state_dict().items()})
         writer.default(graph, Fingerprints.union([seen, bundled_model().training_pictures()]))
-        writer.accurate(head.to_onnx(), encoder)
+        writer.accurate(head.to_onnx(), cache)

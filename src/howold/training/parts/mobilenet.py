@@ -30,7 +30,7 @@ def weights_in(model_file: bytes) -> dict[str, Tensor]:
 def folded_mobilenet(state: Mapping[str, Tensor]) -> nn.Module:
     """Builds the network from these weights, pruned or not. Folding batch normalisation in makes it train faster."""
     network = timm.create_model(ARCHITECTURE, num_classes=2 * AGE_COUNT)
-    state = {name: value.float() for name, value in state.items()}
+    state = {name: value.to(torch.float32, copy=True) for name, value in state.items()}
     for name, module in list(network.named_modules()):
         if isinstance(module, nn.Conv2d | nn.Linear):
             layer: Any = module
