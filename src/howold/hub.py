@@ -79,12 +79,20 @@ def fetch(wanted: HubFile) -> Path:
         wanted.cached.parent.mkdir(parents=True, exist_ok=True)
         with _locked(wanted):
             if not wanted.is_at(wanted.cached):  # another process may have got it meanwhile
-                note(f"Getting {wanted.name} ({math.ceil(wanted.size / _MEGABYTE)} MB), once, from {source}")
+                _check_reachable(source)
+                why = "again, because the cached copy is damaged" if wanted.cached.exists() else "once"
+                note(f"Getting {wanted.name} ({wanted.size / _MEGABYTE:.3g} MB) from {source}, {why}")
                 _download(wanted, source)
     except (OSError, HTTPException, ValueError) as error:
+        damaged = f"{wanted.cached} is damaged, and " if os.path.exists(wanted.cached) else ""  # noqa: PTH110
+        advice = (
+            f"The folder that HOWOLD_HUB names must hold the whole {wanted.file} of {wanted.repository}"
+            if isinstance(source, Path)
+            else f"Try again when online, or put {wanted.file} of {wanted.repository} in a folder and name that "
+            "folder in HOWOLD_HUB"
+        )
         raise ModelError(
-            f"cannot get {wanted.name} from {source} into {wanted.cached.parent}: {error}. Try again, or put "
-            f"{wanted.file} of {wanted.repository} in a folder and name that folder in HOWOLD_HUB"
+            f"{damaged}howold cannot get {wanted.name} from {source} into {wanted.cached.parent}: {error}. {advice}"
         ) from error
     return wanted.cached
 
@@ -112,6 +120,13 @@ def _source(wanted: HubFile) -> Path | str:
     server = (hub or os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
     address = f"{server}/{wanted.repository}/resolve/{wanted.revision}/{wanted.file}"
     return copy if not hub and copy.is_file() else address
+
+
+def _check_reachable(source: Path | str) -> None:
+    if isinstance(source, Path) and not source.is_file():
+        raise ValueError("there is no such file")
+    if isinstance(source, str) and os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
+        raise ValueError("HF_HUB_OFFLINE is set")
 
 
 @contextmanager
@@ -177,8 +192,6 @@ def _open(wanted: HubFile, source: Path | str, done: int) -> IO[bytes]:
         file = source.open("rb")
         file.seek(done + (0 if source.stat().st_size == wanted.size else wanted.offset))  # another machine's cache
         return file
-    if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
-        raise ValueError("HF_HUB_OFFLINE is set")
     start, timeout = wanted.offset + done, float(os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", 30))
     headers = {"Range": f"bytes={start}-{wanted.offset + wanted.size - 1}", "User-Agent": "howold"}
     response = urlopen(Request(source, headers=headers), timeout=timeout)

@@ -77,7 +77,8 @@ class Answer:
         if confidence < 1 - rate:
             shown = 100 * round_down(confidence, 3)
             return Ruling(
-                Decision.UNDETERMINED, f"the chance of being {words} is {shown:g}%, and {100 - 100 * rate:g}% is needed"
+                Decision.UNDETERMINED,
+                f"the chance of being {words} is {shown:g}%, and {100 - 100 * rate:g}% is needed to say so",
             )
         if not self.evidence.supports(side, self.uncorrected, years, rate):
             return Ruling(
