@@ -332,4 +332,5 @@ def _caveats(run: Run, target: str, unlabelled: int) -> Iterator[str]:
     if not any(sample.person for sample in run.dataset.samples):
         yield "The labels do not say who is who, so intervals draw pictures, and are too narrow if people recur."
     if unknown := [name for name, predictions in originals.items() if not predictions.about.exposure_known]:
-        yield f"Whether these pictures were in the training data, pre-training included, is unknown for {', '.join(unknown)}."
+        names = ", ".join(unknown)
+        yield f"Whether these pictures were in the training data, pre-training included, is unknown for {names}."
