@@ -19,8 +19,8 @@ from howold.parallel import usable_cores
 
 def test_the_example_gives_its_stored_answer(hopper_face):
     assert tuple(hopper_face.box) == pytest.approx((173, 112, 183, 222), abs=4)
-    assert (hopper_face.age, *hopper_face.interval) == pytest.approx((88, 75, 100), abs=1)
-    assert hopper_face.apparent_age == pytest.approx(79, abs=1)
+    assert (hopper_face.age, *hopper_face.interval) == pytest.approx((85.3, 71.9, 100), abs=1)
+    assert hopper_face.apparent_age == pytest.approx(76.6, abs=1)
     assert hopper_face.decide(18) == "over" and hopper_face.probability_over(18) > 0.999
     assert hopper_face.distribution.sum() == pytest.approx(1)
 
@@ -190,7 +190,7 @@ def test_a_model_file_loads_by_path(hopper_face):
         (lambda folder: "defualt", "no model 'defualt': give default"),
         (lambda folder: HOPPER, "cannot load"),
         (lambda folder: BUNDLED / "detector.onnx", "kind 'detector'"),
-        (lambda folder: model_with(folder, b'{"format":1', b'{"format":9'), "format 9.*upgrade howold"),
+        (lambda folder: model_with(folder, b'{"format":2', b'{"format":9'), "format 9.*upgrade howold"),
         (lambda folder: model_with(folder, b"howold", b"stray_"), "not a howold model"),
         (lambda folder: model_with(folder, b'"margin"', b'"border"'), "incomplete"),
     ],
