@@ -132,7 +132,7 @@ def test_pruning_takes_the_channels_that_others_repeat_and_changes_nothing(torch
 
 
 def test_old_faces_count_more_and_the_rest_as_they_did(torch):
-    from tools.weights.refine import old_age_boost
+    from tools.weights.distil import old_age_boost
 
     boost = old_age_boost(torch.tensor([5, 40, np.nan, 70, 100, 116]))
     assert boost.tolist() == pytest.approx([1, 1, 1, np.e, np.e**2, np.e**2])

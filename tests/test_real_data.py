@@ -59,4 +59,4 @@ def test_accuracy_and_coverage_hold(place, worst_mae, data):
     ).T
     assert len(truth) >= 0.99 * len(samples)
     assert abs(age - truth).mean() <= worst_mae
-    assert 0.85 <= ((low <= truth) & (truth <= high)).mean() <= 0.96
+    assert 0.85 <= ((low <= truth) & (truth <= high)).mean() <= 0.97

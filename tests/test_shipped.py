@@ -132,7 +132,7 @@ def test_open_loads_no_non_commercial_weights(fake_yunet, loaded, sample_files, 
     for model in ("open", "mine.onnx", "copy.onnx", "views.json", howold.Ensemble([lambda face: 30, "mine.onnx"])):
         assert howold.estimate(photo, model) and howold.check(clip, over=18, model=model).faces
     assert howold.estimate(photo, "open", boxes=[howold.estimate(photo, "open")[0].box])
-    assert "real age stands in" in " ".join(howold.compare(photo, photo, "open").notes)
+    assert howold.compare(photo, photo, "open").changes
     howold.explain(photo, "open", grid=2)
     howold.bench(sample_files / "fgnet", "open", limit=2, quality=True, out="run")
     with pytest.raises(howold.DataError, match="fitting needs"):  # by then, it has chosen the network to fuse with

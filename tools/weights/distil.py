@@ -26,6 +26,11 @@ _LABEL_WEIGHT, _CONSISTENCY_WEIGHT, _PRIOR_RATE = 0.5, 0.75, 1e-2
 _PRUNING_BATCHES, _PRUNED_STAGES = 50, slice(3, -1)  # the earlier ones are too narrow to spare channels
 
 
+def old_age_boost(ages: Tensor) -> Tensor:
+    """Returns the extra weight of a face of each age. A steeper rise would overestimate the middle-aged."""
+    return ((ages.nan_to_num(0).clamp(_BOOST_FROM, targets.OLDEST) - _BOOST_FROM) / _BOOST_YEARS).exp()
+
+
 def distil(
     corpus: Corpus,
     head_logits: Tensor,
@@ -68,7 +73,7 @@ def distil(
     weights = corpus.weights(lambda part: part.student_weight) * torch.where(
         (ages >= 5) & (ages < 20), _YOUNG_WEIGHT, 1
     )
-    weights *= ((ages.clamp(_BOOST_FROM, targets.OLDEST) - _BOOST_FROM) / _BOOST_YEARS).exp()
+    weights *= old_age_boost(ages)
 
     if pruned:
         _prune(student, corpus, torch.multinomial(weights, _PRUNING_BATCHES * schedule.batch_size, True), pruned)
