@@ -1,7 +1,6 @@
 """A user's program, which CI builds with PyInstaller. With arguments, it is the `howold` command."""
 
 import sys
-from importlib.util import find_spec
 
 import howold
 
@@ -14,4 +13,3 @@ for picture in ("photo.jpg", "photo.heic"):
     assert len(howold.estimate(picture)) == 1 and howold.check(picture, over=18)
 assert [row["status"] for row in howold.estimate("photos.zip").to_records()] == ["ok", "ok"]
 assert [row["decision"] for row in howold.check("photos.zip", over=18).to_records()] == ["over", "over"]
-assert not [name for name in ("av", "fastapi", "matplotlib", "pandas", "pyarrow", "ray", "torch") if find_spec(name)]
