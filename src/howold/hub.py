@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from howold.errors import ModelError
-from howold.files import replacing
+from howold.files import replace_together
 from howold.progress import note, track
 
 _MEGABYTE = 10**6
@@ -102,8 +102,7 @@ def remember(wanted: HubFile, path: Path) -> None:
     with suppress(OSError):  # the job needs no cache, since it has the file
         if wanted.is_at(path) and not wanted.is_at(wanted.cached):
             wanted.cached.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(wanted.cached) as partial:
-                partial.write_bytes(path.read_bytes())
+            replace_together({wanted.cached: path.read_bytes()})
             note(f"Kept a copy of {path} in {wanted.cached.parent}, so it need not be named again.")
 
 

@@ -15,6 +15,7 @@ from howold.datasets.sampling import sampled
 from howold.progress import note
 from howold.training.data.cache import Cache
 from howold.training.data.faces import FaceDataset, FaceLoader, LabelledFace
+from tools.weights import age_data
 from tools.weights.age_data import faces_of, unlabelled_faces, without_copies
 
 
@@ -35,7 +36,7 @@ PARTS = {
     LFW: Part(None, 0, 1.2),
     WIDER: Part(None, 0, 2),
 }
-VAL_SETS = ("utkface/val", "appa-real/val.csv", "all-age-faces/val.csv")
+VAL_SETS = (*age_data.VAL_SETS, "all-age-faces/val.csv")
 _TEST_SETS = ("fgnet", "utkface/test", "appa-real/test.csv", "all-age-faces/test.csv")
 _LFW_PHOTOS_HELD_OUT = 6  # `compare`'s noise is measured on the people who have this many
 
